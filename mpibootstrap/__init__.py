@@ -1,0 +1,1 @@
+"""An MPI launcher and pod bootstrap agent for Kubernetes."""
