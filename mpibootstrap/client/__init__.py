@@ -1,0 +1,1 @@
+"""The Python API, on a cluster or on the embedded default."""

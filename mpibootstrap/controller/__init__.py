@@ -1,0 +1,1 @@
+"""Observe a job, plan (pure), apply, then write status at most once."""

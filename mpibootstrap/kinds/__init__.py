@@ -1,0 +1,1 @@
+"""Manifests to JobSpec, one file per Kubernetes kind."""

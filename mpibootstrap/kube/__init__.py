@@ -1,0 +1,1 @@
+"""Requests, watches, the work queue and the lease. The only importer of the kubernetes package."""

@@ -1,0 +1,1 @@
+"""The embedded default: the same agent, on hosts made on this machine."""

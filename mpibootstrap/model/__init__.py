@@ -1,0 +1,1 @@
+"""A job as plain values, and the objects it needs. No I/O."""

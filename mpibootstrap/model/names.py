@@ -1,0 +1,25 @@
+"""The labels and names of what a job owns."""
+
+from mpibootstrap.model.spec import JobSpec, Json
+
+JOB_LABEL = "mpibootstrap.dev/job"
+ATTEMPT_LABEL = "mpibootstrap.dev/attempt"
+ROLE_LABEL = "mpibootstrap.dev/role"
+MEMBER_LABEL = "mpibootstrap.dev/member"
+
+# Names the job's container. Admission may put a sidecar in front of it, so its position proves nothing.
+CONTAINER_ANNOTATION = "mpibootstrap.dev/container"
+INIT_CONTAINER = "mpibootstrap"
+
+
+def attempt_name(job: JobSpec, attempt: int) -> str:
+    """For what one attempt owns. It holds the job's UID, so an object of this name can only be ours."""
+    return f"{job.name[:20].rstrip('-')}-{job.uid.replace('-', '') or 'uid'}-{attempt}"
+
+
+def metadata(job: JobSpec, name: str) -> Json:
+    meta: Json = {"name": name, "namespace": job.namespace, "labels": {JOB_LABEL: job.name}}
+    if job.uid:
+        owner = {"apiVersion": job.api_version, "kind": job.kind, "name": job.name, "uid": job.uid}
+        meta["ownerReferences"] = [{**owner, "controller": True, "blockOwnerDeletion": True}]
+    return meta

@@ -1,0 +1,206 @@
+"""One member's pod: the user's template with the agent fitted in."""
+
+import copy
+import posixpath
+
+from mpibootstrap.model import names, resources
+from mpibootstrap.model.spec import JobSpec, Json, Member, Site
+from mpibootstrap.protocol import layout
+from mpibootstrap.protocol.settings import Settings, encode
+
+# More hostNetwork pods than this on one node would find no free ssh port.
+HOST_NETWORK_PORTS = 64
+
+_BUNDLE_VOLUME = "mpibootstrap-agent"
+_COPY_TARGET = "/mnt/agent"
+
+
+def agent_settings(job: JobSpec, member: Member, attempt: int) -> Settings:
+    shared_address = any(role.template["spec"].get("hostNetwork") for role in job.roles)
+    return Settings(
+        hosts=job.hosts,
+        index=member.index,
+        service=f"{job.name}.{job.namespace}.svc",
+        launcher_runs_ranks=job.roles[0].runs_ranks,
+        slots=resources.slots(job, member.role),
+        cpus=resources.cpus(member.role),
+        port=job.ssh_port,
+        port_count=min(HOST_NETWORK_PORTS, 65536 - job.ssh_port) if shared_address else 1,
+        pinned=job.pinned_host_key,
+        startup_timeout=job.run_policy.startup_timeout_seconds,
+        grace_period=member.role.grace_period,
+        strict_placement=job.strict_placement,
+        attempt=attempt,
+        report_file=member.role.container.get("terminationMessagePath", layout.REPORT_FILE),
+    )
+
+
+def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
+    template = copy.deepcopy(member.role.template)
+    spec = template["spec"]
+    container = spec["containers"][0]
+    _set_identity(spec, job, member, site)
+    _set_command(spec, job, member)
+    _add_variables(container, agent_settings(job, member, attempt))
+    _add_volumes(spec, job, member, attempt)
+    if job.inject_agent:
+        _inject_agent(spec, member, site)
+    if member.index == 0:
+        container.setdefault("startupProbe", _started_probe())
+    # A container that dies before its agent can report still leaves its last lines.
+    container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
+    meta = _metadata(template.get("metadata", {}), job, member, attempt)
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
+
+
+def _metadata(given: Json, job: JobSpec, member: Member, attempt: int) -> Json:
+    meta = names.metadata(job, member.name)
+    meta["labels"] = {
+        **given.get("labels", {}),
+        **meta["labels"],
+        names.ATTEMPT_LABEL: str(attempt),
+        names.ROLE_LABEL: member.role.name,
+        names.MEMBER_LABEL: str(member.index),
+    }
+    meta["annotations"] = {
+        "kubectl.kubernetes.io/default-container": member.role.container["name"],
+        **given.get("annotations", {}),
+        names.CONTAINER_ANNOTATION: member.role.container["name"],
+    }
+    return meta
+
+
+def _set_identity(spec: Json, job: JobSpec, member: Member, site: Site) -> None:
+    # Only the controller restarts anything, and then the whole group.
+    spec |= {"hostname": member.name, "subdomain": job.name, "restartPolicy": "Never"}
+    if not (spec.get("serviceAccountName") or spec.get("serviceAccount")):
+        spec.setdefault("automountServiceAccountToken", False)
+    if spec.get("hostNetwork") and spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst":
+        spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+    if site.cluster_domain:
+        searches = spec.setdefault("dnsConfig", {}).setdefault("searches", [])
+        searches.append(f"{job.name}.{job.namespace}.svc.{site.cluster_domain}")
+
+
+def _set_command(spec: Json, job: JobSpec, member: Member) -> None:
+    container = spec["containers"][0]
+    agent = [layout.BUNDLE_PROGRAM if job.inject_agent else "mpibootstrap", "agent"]
+    if member.index > 0:
+        container["command"] = agent
+        container.pop("args", None)
+    elif container.get("command"):
+        container["command"] = [*agent, "--", *container["command"]]
+    elif job.inject_agent:
+        _hook_entrypoint(spec)
+
+
+def _hook_entrypoint(spec: Json) -> None:
+    """Only the image knows its ENTRYPOINT. The loader hook hands it to the agent before it runs."""
+    variables = spec["containers"][0].setdefault("env", [])
+    own = [each for each in variables if each["name"] == "LD_PRELOAD"]
+    if own:
+        # Through a reference, so that a valueFrom works too.
+        own[-1]["name"] = "MPIBOOTSTRAP_USER_PRELOAD"
+    value = layout.ENTRY_HOOK + (":$(MPIBOOTSTRAP_USER_PRELOAD)" if own else "")
+    variables.append({"name": "LD_PRELOAD", "value": value})
+    if spec.get("shareProcessNamespace") or spec.get("hostPID"):
+        variables.append({"name": layout.SHARED_PIDS_VARIABLE, "value": "1"})
+
+
+def _add_variables(container: Json, settings: Settings) -> None:
+    cpu_request = {"resourceFieldRef": {"resource": "requests.cpu", "divisor": "1m"}}
+    container["env"] = [
+        # First, so that the user's variables and arguments can refer to it.
+        {"name": "MPIBOOTSTRAP_ATTEMPT", "value": str(settings.attempt)},
+        *container.get("env", []),
+        {"name": layout.SETTINGS_VARIABLE, "value": encode(settings).replace("$", "$$")},
+        {"name": layout.ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        {"name": layout.CPU_REQUEST_VARIABLE, "valueFrom": cpu_request},
+    ]
+
+
+def _add_volumes(spec: Json, job: JobSpec, member: Member, attempt: int) -> None:
+    sources: list[Json] = [{"secret": {"name": names.attempt_name(job, attempt)}}]
+    if member.index == 0:
+        field = {"fieldPath": f"metadata.annotations['{layout.ADDRESSES_ANNOTATION}']"}
+        item = {"path": posixpath.basename(layout.ADDRESSES_FILE), "fieldRef": field}
+        sources.append({"downwardAPI": {"items": [item]}})
+    # Readable by any UID, because the image's USER is unknown. The agent makes the private copies.
+    keys = {"projected": {"sources": sources, "defaultMode": 0o444}}
+    _add_volume(spec, "mpibootstrap-keys", keys, layout.KEYS_DIR)
+    _add_volume(spec, "mpibootstrap-run", {"emptyDir": {"medium": "Memory"}}, layout.RUN_DIR)
+    _add_volume(spec, "mpibootstrap-hostfile", {"emptyDir": {}}, posixpath.dirname(layout.HOSTFILE))
+    if not spec.get("hostIPC"):
+        # The runtime's 64 MiB ends in bus errors.
+        _add_volume(spec, "mpibootstrap-shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm")
+
+
+def _add_volume(spec: Json, name: str, source: Json, path: str) -> None:
+    if _mount(spec["containers"][0], {"name": name, "mountPath": path}):
+        spec.setdefault("volumes", []).append({"name": name, **source})
+
+
+def _mount(container: Json, mount: Json) -> bool:
+    """The user's own mount at the same path wins."""
+    mounts = container.setdefault("volumeMounts", [])
+    if any(each.get("mountPath", "").rstrip("/") == mount["mountPath"] for each in mounts):
+        return False
+    mounts.append(mount)
+    return True
+
+
+def _inject_agent(spec: Json, member: Member, site: Site) -> None:
+    container = spec["containers"][0]
+    spec["volumes"] = [*spec.get("volumes", []), {"name": _BUNDLE_VOLUME, "emptyDir": {}}]
+    _mount(container, {"name": _BUNDLE_VOLUME, "mountPath": layout.BUNDLE_DIR, "readOnly": True})
+    for program in ("ssh", "scp"):
+        # On the default PATH, so that they also work under kubectl exec.
+        shim = {"mountPath": f"/usr/local/bin/{program}", "subPath": f"shims/{program}", "readOnly": True}
+        _mount(container, {"name": _BUNDLE_VOLUME, **shim})
+    spec["initContainers"] = [*spec.get("initContainers", []), _copier(container, member, site)]
+    secrets = spec.get("imagePullSecrets", [])
+    missing = [{"name": name} for name in site.agent_pull_secrets if {"name": name} not in secrets]
+    if missing:
+        spec["imagePullSecrets"] = secrets + missing
+
+
+def _copier(container: Json, member: Member, site: Site) -> Json:
+    copier: Json = {
+        "name": names.INIT_CONTAINER,
+        "image": site.agent_image,
+        "imagePullPolicy": site.agent_pull_policy,
+        "command": [layout.BUNDLE_PROGRAM, "agent", "--copy-to", _COPY_TARGET],
+        "volumeMounts": [{"name": _BUNDLE_VOLUME, "mountPath": _COPY_TARGET}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    if member.index > 0:
+        copier["command"].append("--worker")
+    # The same size and rights as the job's container: the pod's QoS class, its scheduling size and
+    # the verdict of any quota or security policy stay as they were.
+    sizes = {
+        side: kept
+        for side in ("requests", "limits")
+        if (kept := _compute_only(container.get("resources", {}).get(side, {})))
+    }
+    if sizes:
+        copier["resources"] = sizes
+    if "securityContext" in container:
+        copier["securityContext"] = copy.deepcopy(container["securityContext"])
+    return copier
+
+
+def _compute_only(amounts: Json) -> Json:
+    return {
+        name: amount for name, amount in amounts.items() if name in ("cpu", "memory", "ephemeral-storage")
+    }
+
+
+def _started_probe() -> Json:
+    marker = f"{layout.RUN_DIR}/{layout.STARTED_MARKER}"
+    # It only tells the controller that the command has begun. Deadlines are the controller's.
+    return {
+        "exec": {"command": ["/bin/sh", "-c", f"test -e {marker}"]},
+        "periodSeconds": 1,
+        "timeoutSeconds": 10,
+        "failureThreshold": 2**31 - 1,
+    }

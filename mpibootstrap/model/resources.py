@@ -1,0 +1,66 @@
+"""How many CPUs, accelerators and slots a role's pods have."""
+
+import math
+import re
+from decimal import Decimal
+
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.model.spec import JobSpec, Json, Role
+
+_QUANTITY = re.compile(
+    r"\+?([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[numkMGTPE])?"
+)
+_DECIMAL_POWERS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+# Whole devices and slices of them. Counters such as nvidia.com/gpumem or volcano.sh/vgpu-memory are not.
+_ACCELERATOR = re.compile(
+    r".+/(v?gpu|gpu\.shared|vgpu-number|mig-.+|tpu|gaudi|neuron|neuroncore|neurondevice|Ascend[0-9]+[A-Z]?|dcu|mlu)"
+    r"|gpu\.intel\.com/(i915|xe)|amd\.com/[scdqt]px_nps[0-9]"
+)
+
+
+def quantity(value: object) -> Decimal:
+    """A Kubernetes quantity such as 500m or 2Gi. Raises ValueError."""
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError(f"{value!r} is not a quantity such as 2, 500m or 4Gi")
+    number, suffix = Decimal(match[1]), match[2] or ""
+    if suffix.endswith("i"):
+        return number * (1 << 10 * ("KMGTPE".index(suffix[0]) + 1))
+    return number.scaleb(_DECIMAL_POWERS.get(suffix) or int(suffix[1:] or 0))
+
+
+def requested(resources: Json | None) -> Json:
+    """Requests, with limits standing in where there is none, as the API server fills them in."""
+    resources = resources or {}
+    return {**resources.get("limits", {}), **resources.get("requests", {})}
+
+
+def cpus(role: Role) -> float | None:
+    for resources in (role.container.get("resources"), role.template["spec"].get("resources")):
+        stated = float(quantity(requested(resources).get("cpu", 0)))
+        if stated:
+            return stated
+    return None
+
+
+def accelerators(role: Role) -> int:
+    amounts = requested(role.container.get("resources"))
+    return sum(
+        math.ceil(quantity(amount)) for name, amount in amounts.items() if _ACCELERATOR.fullmatch(name)
+    )
+
+
+def slots(job: JobSpec, role: Role) -> int | None:
+    """None means one per CPU, which the agent counts, because admission may still add a CPU request."""
+    wanted = job.num_proc_per_node
+    if not role.runs_ranks:
+        return 0
+    if isinstance(wanted, int):
+        return wanted
+    count = 0 if wanted == "cpu" else accelerators(role)
+    if wanted == "gpu" and not count:
+        raise InvalidJob(
+            "spec.numProcPerNode is gpu, but the first container asks for no accelerator. "
+            "Add a limit such as nvidia.com/gpu: 1, or give a number."
+        )
+    return count or None

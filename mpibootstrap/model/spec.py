@@ -1,0 +1,116 @@
+"""A job, whatever kind of manifest it came from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from mpibootstrap.protocol import hostlist
+
+Json = dict[str, Any]
+
+MAX_NODES = 10_000
+# Open MPI 4.1 aborts on host names above 56 characters, and the longest pod name is NAME-launcher.
+MAX_NAME_LENGTH = 47
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    template: Json
+    count: int
+    # Its pods are PREFIX-0, PREFIX-1 and so on, or just PREFIX where it is not numbered.
+    prefix: str
+    numbered: bool = True
+    runs_ranks: bool = True
+
+    @property
+    def hosts(self) -> str:
+        return f"{self.prefix}-[0-{self.count - 1}]" if self.numbered else self.prefix
+
+    @property
+    def container(self) -> Json:
+        """The job's own container. The others are sidecars."""
+        first: Json = self.template["spec"]["containers"][0]
+        return first
+
+    @property
+    def grace_period(self) -> int:
+        return int(self.template["spec"].get("terminationGracePeriodSeconds", 30))
+
+
+@dataclass(frozen=True)
+class Member:
+    """One pod of the job. Member 0 is the launcher."""
+
+    index: int
+    name: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class SchedulingPolicy:
+    min_available: int | None = None
+    min_resources: Json | None = None
+    queue: str = ""
+    priority_class: str = ""
+    schedule_timeout_seconds: int | None = None
+
+
+@dataclass(frozen=True)
+class RunPolicy:
+    backoff_limit: int = 0
+    # Restarts after eviction, preemption, pod deletion or node loss.
+    disruption_limit: int = 10
+    fail_on_exit_codes: tuple[int, ...] = ()
+    active_deadline_seconds: int | None = None
+    startup_timeout_seconds: int = 900
+    ttl_seconds_after_finished: int | None = None
+    clean_pod_policy: Literal["None", "Running", "All"] = "None"
+    suspend: bool = False
+    scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    api_version: str
+    kind: str
+    name: str
+    namespace: str
+    # Empty until the API server has stored the job.
+    uid: str
+    # The first pod of the first role is the launcher.
+    roles: tuple[Role, ...]
+    num_proc_per_node: int | Literal["auto", "cpu", "gpu"] = 1
+    ssh_port: int = 2222
+    pinned_host_key: bool = True
+    inject_agent: bool = True
+    strict_placement: bool = False
+    # None: as the controller is set up.
+    isolate: bool | None = None
+    # From the job's kueue.x-k8s.io/queue-name label.
+    kueue_queue: str = ""
+    run_policy: RunPolicy = field(default_factory=RunPolicy)
+
+    @cached_property
+    def members(self) -> tuple[Member, ...]:
+        named = [(name, role) for role in self.roles for name in hostlist.expand(role.hosts)]
+        return tuple(Member(index, name, role) for index, (name, role) in enumerate(named))
+
+    @property
+    def hosts(self) -> str:
+        return ",".join(role.hosts for role in self.roles)
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the administrator chose at install time."""
+
+    agent_image: str
+    agent_pull_policy: str = "IfNotPresent"
+    # Names of Secrets in each job's own namespace.
+    agent_pull_secrets: tuple[str, ...] = ()
+    # Empty where it is unknown. Pods then cannot look each other up by short name.
+    cluster_domain: str = ""
+    isolate: bool = False
+    # "volcano", or the name of a scheduler that runs scheduler-plugins' coscheduling.
+    gang_scheduler: str = ""

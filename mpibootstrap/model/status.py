@@ -1,0 +1,100 @@
+"""A job's status, as stored in the cluster. It is all the memory that the controller has."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mpibootstrap.model.spec import Json
+
+Phase = Literal["Pending", "Starting", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+    observed_generation: int | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The first cause of an attempt's end."""
+
+    reason: str
+    message: str = ""
+    attempt: int = 0
+    pod: str = ""
+    node: str = ""
+    rank: int | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    phase: Phase = "Pending"
+    # One line: what the job waits for, or how it ended.
+    message: str = ""
+    # Pods whose job container runs, such as "3/4".
+    ready: str = ""
+    exit_code: int | None = None
+    # Counts from 0. Each restart and each resume begins a new attempt.
+    attempt: int = 0
+    restarts: int = 0
+    # The restarts that did not use up backoffLimit.
+    disruptions: int = 0
+    # Of the latest attempt that failed. It stays through a restart.
+    failure: Failure | None = None
+    # Set when pods ran nothing.
+    warning: str = ""
+    start_time: str = ""
+    completion_time: str = ""
+    # Of the spec that this attempt's pods were built from.
+    spec_hash: str = ""
+    observed_generation: int | None = None
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)
+
+
+def to_json(value: JobStatus | Failure | Condition) -> Json:
+    data: Json = {}
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name)
+        if isinstance(item, Failure):
+            item = to_json(item)
+        elif isinstance(item, tuple):
+            item = [to_json(each) for each in item]
+        if item not in (None, "", []):
+            data[camel_case(field.name)] = item
+    return data
+
+
+def from_json(data: Json) -> JobStatus:
+    """Ignores fields that a later release added."""
+    fields = _known(JobStatus, data)
+    if "failure" in fields:
+        fields["failure"] = Failure(**_known(Failure, fields["failure"]))
+    fields["conditions"] = tuple(
+        Condition(**_known(Condition, each)) for each in fields.get("conditions", ())
+    )
+    return JobStatus(**fields)
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def _known(shape: type[JobStatus | Failure | Condition], data: Json) -> dict[str, Any]:
+    names = {camel_case(field.name): field.name for field in dataclasses.fields(shape)}
+    return {names[key]: value for key, value in data.items() if key in names and value is not None}

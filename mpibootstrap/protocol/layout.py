@@ -1,0 +1,32 @@
+"""Paths, names and times that a pod spec and the agent inside it must both know.
+
+Running jobs outlive a controller upgrade, so a value here may gain a sibling but never changes.
+"""
+
+BUNDLE_DIR = "/opt/mpibootstrap"
+BUNDLE_PROGRAM = f"{BUNDLE_DIR}/bin/mpibootstrap"
+ENTRY_HOOK = f"{BUNDLE_DIR}/lib/libmpibootstrap-entry.so"
+
+KEYS_DIR = "/etc/mpibootstrap/keys"
+CLIENT_KEY = "client_key"
+CLIENT_PUBLIC_KEY = "client_key.pub"
+HOST_KEY = "host_key"
+HOST_PUBLIC_KEY = "host_key.pub"
+
+# Comma-separated pod addresses, in member order. The controller sets it on the launcher, once all are known.
+ADDRESSES_ANNOTATION = "mpibootstrap.dev/addresses"
+ADDRESSES_FILE = f"{KEYS_DIR}/addresses"
+
+RUN_DIR = "/run/mpibootstrap"
+# In the run folder from the moment the user's command starts. The launcher's startup probe looks for it.
+STARTED_MARKER = "started"
+HOSTFILE = "/etc/mpi/hostfile"
+REPORT_FILE = "/dev/termination-log"
+
+SETTINGS_VARIABLE = "MPIBOOTSTRAP_SETTINGS"
+ADDRESS_VARIABLE = "MPIBOOTSTRAP_ADDRESS"
+CPU_REQUEST_VARIABLE = "MPIBOOTSTRAP_CPU_REQUEST_MILLIS"
+SHARED_PIDS_VARIABLE = "MPIBOOTSTRAP_SHARED_PIDS"
+
+# An agent that hears nothing from the other end for this long ends its ranks.
+SILENCE_SECONDS = 20

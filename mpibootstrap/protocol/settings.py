@@ -1,0 +1,59 @@
+"""Down: what one agent is told about its job, as JSON in one variable.
+
+Readers ignore keys that they do not know, so adding an optional key needs no new version.
+"""
+
+import json
+from typing import NamedTuple
+
+from mpibootstrap.protocol import layout
+
+VERSION = 1
+
+
+class Settings(NamedTuple):
+    # Every member of the job, as a host list. Member 0 is the launcher.
+    hosts: str
+    index: int  # type: ignore[assignment]
+    # NAME.NAMESPACE.svc. The agent finds the cluster's domain. Empty where the hosts are complete names.
+    service: str = ""
+    launcher_runs_ranks: bool = True
+    # None: one slot per CPU.
+    slots: int | None = 1
+    # None: the template states no CPUs, so the agent looks at what admission gave the container.
+    cpus: float | None = None
+    port: int = 2222
+    # Above 1 where members may share an address: each takes the first free port of the range.
+    port_count: int = 1
+    pinned: bool = True
+    startup_timeout: int = 900
+    grace_period: int = 30
+    strict_placement: bool = False
+    attempt: int = 0
+    # A controller (or the embedded default) supplies the addresses and reads the report.
+    managed: bool = True
+    keys_dir: str = layout.KEYS_DIR
+    addresses_file: str = layout.ADDRESSES_FILE
+    run_dir: str = layout.RUN_DIR
+    hostfile: str = layout.HOSTFILE
+    report_file: str = layout.REPORT_FILE
+
+
+def encode(settings: Settings) -> str:
+    # Defaults are part of the format: leaving them out keeps each of a large job's pods small.
+    defaults = Settings._field_defaults
+    given = {key: value for key, value in settings._asdict().items() if defaults.get(key, ...) != value}
+    return json.dumps({"version": VERSION, **given}, separators=(",", ":"))
+
+
+def decode(text: str) -> Settings:
+    """Raises ValueError."""
+    data = json.loads(text)
+    if not isinstance(data, dict) or not {"version", "hosts", "index"} <= data.keys():
+        raise ValueError("they lack version, hosts or index")
+    if data["version"] != VERSION:
+        raise ValueError(
+            f"they are in format {data['version']} and this agent reads format {VERSION}; "
+            "put the controller's version of mpibootstrap in the image, or use agent.source: Inject"
+        )
+    return Settings(**{key: value for key, value in data.items() if key in Settings._fields})
