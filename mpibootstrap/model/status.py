@@ -4,7 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from mpibootstrap.model.spec import Json
+from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.protocol.report import Report
 
 Phase = Literal["Pending", "Starting", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
 
@@ -98,3 +99,18 @@ def camel_case(name: str) -> str:
 def _known(shape: type[JobStatus | Failure | Condition], data: Json) -> dict[str, Any]:
     names = {camel_case(field.name): field.name for field in dataclasses.fields(shape)}
     return {names[key]: value for key, value in data.items() if key in names and value is not None}
+
+
+def failure_from_report(job: JobSpec, reporter: int, report: Report, attempt: int) -> Failure:
+    """The pod is the one where it happened if the report knows, else the one that reports."""
+    index = reporter if report.member is None or report.member >= len(job.members) else report.member
+    return Failure(
+        report.reason,
+        report.message,
+        attempt,
+        pod=job.members[index].name,
+        rank=report.rank,
+        exit_code=report.exit_code,
+        signal=report.signal,
+        output=report.output,
+    )
