@@ -1,0 +1,95 @@
+"""Leader election on a Lease. Only durations on the local clock count, so clocks need not agree."""
+
+import logging
+import threading
+import time
+from datetime import datetime, timezone
+
+from mpibootstrap.errors import ClusterError
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.kube.resources import LEASES, Json
+
+log = logging.getLogger(__name__)
+
+DURATION = 15
+# The holder stops writing this long after it sent its last good renewal: well before another may take over.
+VALID = 10
+_PERIOD = 2
+
+
+class NotLeader(ClusterError):
+    """A write was held back because this replica does not hold the lease."""
+
+
+class Lease:
+    def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
+        self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
+        self._valid_until = float("-inf")
+        self._seen: Json | None = None
+        self._seen_at = 0.0
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._valid_until
+
+    def require(self) -> None:
+        if not self.held:
+            raise NotLeader("this replica does not hold the lease")
+
+    def run(self, stop: threading.Event) -> None:
+        """Takes the lease when it is free and renews it, until told to stop. Then gives it up."""
+        leading = False
+        while not stop.is_set():
+            try:
+                self._step()
+            except ClusterError as error:
+                if not (isinstance(error, ApiError) and error.status == 409):
+                    log.warning("cannot take or renew lease %s/%s: %s", self._namespace, self._name, error)
+            if leading != self.held:
+                leading = not leading
+                log.info("leading" if leading else "no longer leading")
+            stop.wait(_PERIOD)
+        self._release()
+
+    def _step(self) -> None:
+        lease = self._api.find(LEASES, self._namespace, self._name)
+        spec = lease.get("spec", {}) if lease else {}
+        now = time.monotonic()
+        if lease and spec != self._seen:
+            self._seen, self._seen_at = spec, now
+        if spec.get("holderIdentity") != self._identity:
+            self._valid_until = float("-inf")
+            # A deleted Lease proves nothing about its holder, so the last one seen still has to run out.
+            holder = (self._seen or {}).get("holderIdentity")
+            duration = (self._seen or {}).get("leaseDurationSeconds", DURATION)
+            if holder and holder != self._identity and now < self._seen_at + duration:
+                return
+            transitions = spec.get("leaseTransitions", -1) + 1
+            spec = {
+                "holderIdentity": self._identity,
+                "acquireTime": _stamp(),
+                "leaseTransitions": transitions,
+            }
+        spec = {**spec, "renewTime": _stamp(), "leaseDurationSeconds": DURATION}
+        if lease:
+            self._api.replace({**lease, "spec": spec})
+        else:
+            meta = {"namespace": self._namespace, "name": self._name}
+            self._api.create(
+                {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": meta, "spec": spec}
+            )
+        self._valid_until = now + VALID
+
+    def _release(self) -> None:
+        self._valid_until = float("-inf")
+        try:
+            lease = self._api.find(LEASES, self._namespace, self._name)
+            if lease and lease.get("spec", {}).get("holderIdentity") == self._identity:
+                self._api.replace({**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
+        except ClusterError as error:
+            log.warning("cannot release the lease, so it runs out in %d s: %s", DURATION, error)
+
+
+def _stamp() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
