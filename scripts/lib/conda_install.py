@@ -21,6 +21,8 @@ async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(asyncio.wait_for(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]), DEADLINE_SECONDS))
+    asyncio.run(
+        asyncio.wait_for(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]), DEADLINE_SECONDS)
+    )
     # rattler's native threads can crash the interpreter while it shuts down.
     os._exit(0)

@@ -1,0 +1,140 @@
+"""Assemble the image's files in /out from the programs of the build stage. docs/images.md has the layout."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import elf
+import notices
+import python_code
+
+BUILD = Path(__file__).parent
+OUT = Path("/out")
+BUNDLE = Path("/opt/mpibootstrap")
+LAUNCHER = BUNDLE / "launcher"
+CONTROLLER = Path("/opt/mpibootstrap-controller")
+PYTHON = BUNDLE / "python"
+SYSTEM_LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
+
+PROGRAMS = [
+    "/usr/bin/python3",
+    "/usr/bin/ssh",
+    "/usr/bin/scp",
+    "/usr/sbin/sshd",
+    "/usr/lib/openssh/sftp-server",
+]
+PROGRAMS_OF_NEWER_OPENSSH = ["/usr/lib/openssh/sshd-session", "/usr/lib/openssh/sshd-auth"]
+# Nothing links with these. glibc opens libgcc_s when a thread exits.
+LOADED_AT_RUN_TIME = ["libnss_wrapper.so", "libuid_wrapper.so", "libgcc_s.so.1"]
+SELF_CHECK = """
+import ctypes, hashlib, json, select, socket, ssl, subprocess, zlib
+import kubernetes.config, paramiko, prometheus_client, psutil, rich.console, yaml
+from cryptography.hazmat.primitives.asymmetric import ed25519
+ed25519.Ed25519PrivateKey.generate()
+foreign = [line for line in open("/proc/self/maps") if ".so" in line and " /out/" not in line]
+assert not foreign, f"the bundle uses libraries of the build stage: {foreign}"
+"""
+
+
+def make_folders() -> None:
+    """The files go under /out; links put them where they will run, here as in the image."""
+    for path, real in (
+        (BUNDLE, OUT / "agent" / BUNDLE.relative_to("/")),
+        (CONTROLLER, OUT / "opt" / CONTROLLER.name),
+    ):
+        real.mkdir(parents=True)
+        path.symlink_to(real)
+    for name in ("bin", "lib", "libexec", "launcher", "python"):
+        (BUNDLE / name).mkdir()
+    for name in ("agent/usr/local/bin", "etc", "tmp"):
+        (OUT / name).mkdir(parents=True)
+    (OUT / "opt/mpibootstrap").symlink_to("../agent/opt/mpibootstrap")
+    (OUT / "agent/usr/local/bin/mpibootstrap").symlink_to(BUNDLE / "bin/mpibootstrap")
+    (OUT / "etc/passwd").write_text("mpibootstrap:x:65532:65532::/tmp:/nonexistent\n")
+    (OUT / "etc/group").write_text("mpibootstrap:x:65532:\n")
+
+
+def add_own_programs() -> None:
+    compiler = ["musl-gcc", "-std=gnu11", "-Os", "-s", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(
+        [*compiler, "-static", BUILD / "launcher.c", "-o", BUNDLE / "bin/mpibootstrap"], check=True
+    )
+    no_libc = [
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        "-fno-builtin",
+        "-fno-stack-protector",
+        "-Wl,--hash-style=both",
+    ]
+    hook = BUNDLE / "lib/libmpibootstrap-entry.so"
+    subprocess.run([*compiler, *no_libc, BUILD / "entry.c", "-o", hook], check=True)
+    shutil.copy(BUILD / "start.py", BUNDLE / "libexec")
+    for shim in shutil.copytree(BUILD / "shims", BUNDLE / "shims").iterdir():
+        shim.chmod(0o755)
+
+
+def add_python_code() -> dict[Path, list[Path]]:
+    """Returns the extension modules, by the folder that their libraries belong in."""
+    everything = python_code.installed(BUILD / "wheels")
+    core = python_code.with_dependencies(["psutil"], everything)
+    launcher = python_code.with_dependencies(["paramiko", "cryptography"], everything) - core
+    groups = [
+        (core, PYTHON / "packages", BUNDLE / "lib"),
+        (launcher, LAUNCHER, LAUNCHER / "lib"),
+        (everything.keys() - core - launcher, CONTROLLER, CONTROLLER / "lib"),
+    ]
+    extensions = {}
+    search_path = [PYTHON / "stdlib.zip", PYTHON / "extensions"]
+    for names, folder, libraries in groups:
+        search_path += python_code.add_packages([everything[name] for name in sorted(names)], folder)
+        extensions[libraries] = sorted(folder.rglob("*.so"))
+    extensions[BUNDLE / "lib"] += python_code.add_stdlib(PYTHON / "stdlib.zip", PYTHON / "extensions")
+    # With this file beside it, Python looks nowhere else.
+    (BUNDLE / "libexec/python3._pth").write_text("".join(f"{path}\n" for path in search_path))
+    return extensions
+
+
+def add_binaries(extensions: dict[Path, list[Path]]) -> list[Path]:
+    """Returns the files of the build stage that were copied."""
+    programs = [Path(name) for name in PROGRAMS] + [
+        p for p in map(Path, PROGRAMS_OF_NEWER_OPENSSH) if p.exists()
+    ]
+    loader = elf.loader_of(programs[0])
+    always = [loader, *(SYSTEM_LIBRARIES / name for name in LOADED_AT_RUN_TIME)]
+    copied: dict[str, Path] = {}
+    for folder, modules in extensions.items():
+        libraries = elf.system_libraries(modules)
+        if folder == BUNDLE / "lib":
+            libraries += always + elf.system_libraries(programs + always[1:])
+        for library in libraries:
+            if library.name not in copied:
+                copied[library.name] = library
+                folder.mkdir(exist_ok=True)
+                elf.confine_library(shutil.copy(library, folder / library.name), list(extensions))
+        for module in modules:
+            elf.strip(module)
+            elf.confine_library(module, list(extensions))
+    for program in programs:
+        copy = shutil.copy(program, BUNDLE / "libexec" / program.name)
+        elf.confine_program(copy, BUNDLE / "lib" / loader.name, list(extensions))
+    return programs + list(copied.values())
+
+
+def main() -> None:
+    make_folders()
+    add_own_programs()
+    copied = add_binaries(add_python_code())
+    linked_in = [Path(sysconfig.get_path("stdlib"), "os.py"), *Path("/usr/lib").glob("*-linux-musl*/libc.a")]
+    distributions = python_code.installed(BUILD / "wheels").values()
+    (BUNDLE / "NOTICES").write_text(notices.text(BUILD / "LICENSE", copied + linked_in, distributions))
+    subprocess.run(["chmod", "-R", "u=rwX,go=rX", OUT], check=True)
+    (OUT / "tmp").chmod(0o1777)
+    subprocess.run([BUNDLE / "libexec/python3", "-I", "-S", "-B", "-c", SELF_CHECK], check=True)
+    subprocess.run([BUNDLE / "libexec/ssh", "-V"], check=True, stderr=sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+/* bin/mpibootstrap: start the bundled Python, out of reach of the image's loader and OpenSSL settings.
+ *
+ * It is static, so those settings cannot affect it either. The agent puts them back for the user's program.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PYTHON "/opt/mpibootstrap/libexec/python3"
+#define SAVED "MPIBOOTSTRAP_SAVED_"
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+
+extern char **environ;
+
+static const char *const HIDDEN[] = {"LD_", "OPENSSL_", "GLIBC_TUNABLES=", "GCONV_PATH=", "LOCPATH="};
+static char *const COMMAND[] = {PYTHON, "-I", "-S", "-B", "-X", "utf8", "/opt/mpibootstrap/libexec/start.py"};
+
+static void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+
+    if (!memory) {
+        fputs("mpibootstrap: out of memory\n", stderr);
+        exit(126);
+    }
+    return memory;
+}
+
+static int is_hidden(const char *entry)
+{
+    for (size_t i = 0; i < COUNT(HIDDEN); i++)
+        if (strncmp(entry, HIDDEN[i], strlen(HIDDEN[i])) == 0)
+            return 1;
+    return 0;
+}
+
+/* A value that an outer run saved gives way to one that was set since. */
+static int is_superseded(const char *entry)
+{
+    if (strncmp(entry, SAVED, strlen(SAVED)) != 0)
+        return 0;
+    entry += strlen(SAVED);
+    for (char **other = environ; *other; other++)
+        if (is_hidden(*other) && strncmp(*other, entry, strcspn(entry, "=") + 1) == 0)
+            return 1;
+    return 0;
+}
+
+static char **renamed_environment(void)
+{
+    size_t count = 0;
+
+    while (environ[count])
+        count++;
+    char **result = allocate(count + 1, sizeof *result), **next = result;
+    for (char **entry = environ; *entry; entry++) {
+        if (is_hidden(*entry))
+            *next++ = strcat(strcpy(allocate(sizeof SAVED + strlen(*entry), 1), SAVED), *entry);
+        else if (!is_superseded(*entry))
+            *next++ = *entry;
+    }
+    return result;
+}
+
+int main(int argc, char **argv)
+{
+    char **command = allocate(COUNT(COMMAND) + argc + 1, sizeof *command);
+
+    memcpy(command, COMMAND, sizeof COMMAND);
+    for (int i = 1; i < argc; i++)
+        command[COUNT(COMMAND) + i - 1] = argv[i];
+    execve(PYTHON, command, renamed_environment());
+    fprintf(stderr, "mpibootstrap: cannot run " PYTHON ": %s. The whole bundle must be at /opt/mpibootstrap, "
+                    "on a file system that allows execution\n", strerror(errno));
+    return 126;
+}

@@ -1,0 +1,19 @@
+"""What bin/mpibootstrap runs in the bundled Python."""
+
+import os
+import sys
+
+# In the C locale Python sets LC_CTYPE for itself, and -I disables the switch against that.
+# The user's program must not inherit it.
+if "LC_CTYPE" in os.environ:
+    with open("/proc/self/environ", "rb") as file:
+        given = [entry for entry in file.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
+    if given:
+        os.environb[b"LC_CTYPE"] = given[0].partition(b"=")[2]
+    else:
+        del os.environ["LC_CTYPE"]
+
+from mpibootstrap.cli.main import main
+
+sys.argv[0] = "mpibootstrap"
+sys.exit(main())
