@@ -1,9 +1,34 @@
-"""The Secret and the Service of a job."""
+"""Every object that one attempt of a job needs."""
 
 import base64
+from collections.abc import Sequence
 
-from mpibootstrap.model import names
-from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.model import gang, isolation, names, pods
+from mpibootstrap.model.spec import JobSpec, Json, Member, Site
+
+
+def for_attempt(job: JobSpec, attempt: int, site: Site, key_files: dict[str, str]) -> list[Json]:
+    """In the order of creation, as in a namespace that has no NetworkPolicy of its own."""
+    members = [member_pod(job, member, attempt, site) for member in job.members]
+    return [*before_pods(job, attempt, site, key_files), *members]
+
+
+def before_pods(
+    job: JobSpec, attempt: int, site: Site, key_files: dict[str, str], policies: Sequence[Json] = ()
+) -> list[Json]:
+    """policies: the NetworkPolicies that the namespace already has."""
+    found = [attempt_secret(job, attempt, key_files), service(job)]
+    if isolation.wanted(job, site):
+        found += isolation.policies(job, attempt, policies)
+    if gang.wanted(job, site):
+        found.append(gang.pod_group(job, attempt, site))
+    return found
+
+
+def member_pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
+    pod = pods.pod(job, member, attempt, site)
+    gang.enrol(pod, job, attempt, site)
+    return pod
 
 
 def secret(metadata: Json, files: dict[str, str]) -> Json:

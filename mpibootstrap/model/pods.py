@@ -53,15 +53,19 @@ def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
 
 
-def _metadata(given: Json, job: JobSpec, member: Member, attempt: int) -> Json:
-    meta = names.metadata(job, member.name)
-    meta["labels"] = {
-        **given.get("labels", {}),
-        **meta["labels"],
+def labels(job: JobSpec, member: Member, attempt: int) -> dict[str, str]:
+    return {
+        **member.role.template.get("metadata", {}).get("labels", {}),
+        names.JOB_LABEL: job.name,
         names.ATTEMPT_LABEL: str(attempt),
         names.ROLE_LABEL: member.role.name,
         names.MEMBER_LABEL: str(member.index),
     }
+
+
+def _metadata(given: Json, job: JobSpec, member: Member, attempt: int) -> Json:
+    meta = names.metadata(job, member.name)
+    meta["labels"] = labels(job, member, attempt)
     meta["annotations"] = {
         "kubectl.kubernetes.io/default-container": member.role.container["name"],
         **given.get("annotations", {}),

@@ -36,6 +36,22 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """When the controller saw the present attempt reach each step. Its deadlines count from these."""
+
+    began: str = ""
+    # From here on a missing pod is a disruption, and is never made again.
+    created: str = ""
+    scheduled: str = ""
+    addressed: str = ""
+    # The first sign of a failure whose cause is not known yet.
+    troubled: str = ""
+    ended: str = ""
+    # Its PodGroup was deleted.
+    released: str = ""
+
+
+@dataclass(frozen=True)
 class JobStatus:
     phase: Phase = "Pending"
     # One line: what the job waits for, or how it ended.
@@ -56,6 +72,7 @@ class JobStatus:
     completion_time: str = ""
     # Of the spec that this attempt's pods were built from.
     spec_hash: str = ""
+    timeline: Timeline = Timeline()
     observed_generation: int | None = None
     conditions: tuple[Condition, ...] = ()
 
@@ -67,15 +84,15 @@ class JobStatus:
         return next((each for each in self.conditions if each.type == kind), None)
 
 
-def to_json(value: JobStatus | Failure | Condition) -> Json:
+def to_json(value: JobStatus | Failure | Timeline | Condition) -> Json:
     data: Json = {}
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
-        if isinstance(item, Failure):
+        if isinstance(item, Failure | Timeline):
             item = to_json(item)
         elif isinstance(item, tuple):
             item = [to_json(each) for each in item]
-        if item not in (None, "", []):
+        if item not in (None, "", [], {}):
             data[camel_case(field.name)] = item
     return data
 
@@ -85,6 +102,7 @@ def from_json(data: Json) -> JobStatus:
     fields = _known(JobStatus, data)
     if "failure" in fields:
         fields["failure"] = Failure(**_known(Failure, fields["failure"]))
+    fields["timeline"] = Timeline(**_known(Timeline, fields.get("timeline", {})))
     fields["conditions"] = tuple(
         Condition(**_known(Condition, each)) for each in fields.get("conditions", ())
     )
@@ -96,7 +114,7 @@ def camel_case(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
-def _known(shape: type[JobStatus | Failure | Condition], data: Json) -> dict[str, Any]:
+def _known(shape: type[JobStatus | Failure | Timeline | Condition], data: Json) -> dict[str, Any]:
     names = {camel_case(field.name): field.name for field in dataclasses.fields(shape)}
     return {names[key]: value for key, value in data.items() if key in names and value is not None}
 
