@@ -1,0 +1,3 @@
+from mpibootstrap.cli.main import main
+
+main()

@@ -1,0 +1,87 @@
+"""Finds the command, runs it, and turns what it raises into a message and an exit code."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+
+from mpibootstrap._version import VERSION
+from mpibootstrap.errors import Error
+
+# Each is a module here with add_arguments(parser) and run(args).
+COMMANDS = {
+    "run": "run a job, show its output and exit with its code",
+    "render": "check a manifest offline and print the objects that it makes",
+    "list": "list jobs",
+    "status": "show a job's state and the first cause of its failure",
+    "logs": "print a job's output",
+    "delete": "delete jobs and all that they made",
+    "suspend": "free a job's pods and keep the job",
+    "resume": "start a suspended job again",
+    "doctor": "check the cluster, and an image's MPI across two pods",
+    "keygen": "print a Secret with fresh keys, for the agent with no controller",
+    "install": "install or upgrade the CRD and the controller",
+    "uninstall": "remove the controller",
+    "controller": "run the controller",
+    "agent": "run the agent, as a pod's entrypoint",
+}
+
+
+def dispatch(arguments: list[str]) -> int:
+    try:
+        code = _run(arguments)
+        sys.stdout.flush()
+        return code
+    except Error as error:
+        return _fail(str(error))
+    except ModuleNotFoundError as error:
+        return _fail(
+            f"this command needs the Python package {error.name}, which is not here. The agent that is "
+            "copied into an image has only `mpibootstrap agent`. For the rest, install the package with pip."
+        )
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(str(error))
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpibootstrap",
+        description="Run one mpirun across Kubernetes pods.",
+        epilog="Try: mpibootstrap run --local --nodes 2 -- mpirun hostname",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mpibootstrap {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"mpibootstrap.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(_run=module.run)
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else None
+    parser = build_parser(first)
+    if first is None:
+        parser.print_help(sys.stderr)
+        return 2
+    if first.startswith("-") and first not in ("-h", "--help", "--version"):
+        parser.error(f"the command comes first: mpibootstrap COMMAND {first} ...")
+    args = parser.parse_args(arguments)
+    code: int = args._run(args)
+    return code
+
+
+def _fail(message: str) -> int:
+    print(f"mpibootstrap: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,91 @@
+"""The ParallelJob CustomResourceDefinition. Its status schema follows the dataclasses in model/status.py."""
+
+import dataclasses
+import types
+import typing
+from typing import Any
+
+from mpibootstrap.kinds import paralleljob, paralleljob_schema
+from mpibootstrap.kinds.openapi import RULES, array, field, record
+from mpibootstrap.model.spec import MAX_NAME_LENGTH, Json
+from mpibootstrap.model.status import JobStatus, camel_case
+
+NAME = f"{paralleljob.PLURAL}.{paralleljob.GROUP}"
+
+_SCALARS = {str: "string", int: "integer", bool: "boolean", float: "number"}
+
+_FINISHED = (
+    "has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase in ['Succeeded', 'Failed']"
+)
+_RULES = [
+    {
+        "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH} "
+        f"&& self.metadata.name.matches('{paralleljob_schema.NAME_PATTERN}')",
+        "message": f"metadata.name {paralleljob_schema.NAME_RULE}",
+    },
+    {
+        "rule": f"!({_FINISHED}) || self.spec.runPolicy.suspend == oldSelf.spec.runPolicy.suspend",
+        "message": "the job has finished, so it can be neither suspended nor resumed",
+        "fieldPath": ".spec.runPolicy.suspend",
+    },
+]
+
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Ready", "type": "string", "jsonPath": ".status.ready"},
+    {"name": "Restarts", "type": "integer", "jsonPath": ".status.restarts"},
+    {"name": "Exit", "type": "integer", "jsonPath": ".status.exitCode"},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Message", "type": "string", "jsonPath": ".status.message"},
+]
+
+
+def definition() -> Json:
+    job = record(
+        "One MPI world across pods.",
+        {
+            "apiVersion": field("string"),
+            "kind": field("string"),
+            "metadata": field("object"),
+            "spec": paralleljob_schema.SPEC,
+            "status": _schema_of(JobStatus),
+        },
+        required=["spec"],
+        **{RULES: _RULES},
+    )
+    version = {
+        "name": paralleljob.VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": _COLUMNS,
+        "schema": {"openAPIV3Schema": job},
+    }
+    names = {
+        "kind": paralleljob.KIND,
+        "listKind": f"{paralleljob.KIND}List",
+        "plural": paralleljob.PLURAL,
+        "singular": paralleljob.KIND.lower(),
+        "shortNames": ["pjob"],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": NAME},
+        "spec": {"group": paralleljob.GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
+def _schema_of(hint: Any) -> Json:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return _schema_of(arguments[0])
+    if origin is typing.Literal:
+        # No enum: a controller may be newer than its CRD, since Helm never upgrades one.
+        return field("string", f"One of {', '.join(arguments)}.")
+    if origin is tuple:
+        return array(_schema_of(arguments[0]))
+    if dataclasses.is_dataclass(hint):
+        hints = typing.get_type_hints(hint)
+        return record("", {camel_case(name): _schema_of(each) for name, each in hints.items()})
+    return field(_SCALARS[hint])

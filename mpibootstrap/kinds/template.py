@@ -1,0 +1,149 @@
+"""Pod templates: a schema for only the parts that we read, and checks for the slips that it lets through.
+
+Kubernetes keeps adding pod fields, so an unknown one is refused only if it is plainly a known one
+misspelt or misplaced.
+"""
+
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.kinds.openapi import OPEN, RULES, array, field, integer, join, open_record, record, show
+from mpibootstrap.model import names, resources
+from mpibootstrap.model.spec import Json
+
+_VOLUME_PREFIX = "mpibootstrap-"
+_CONTAINER_RULE = f"the name {names.INIT_CONTAINER} is taken by the agent's init container"
+_VOLUME_RULE = f"names that start with {_VOLUME_PREFIX} are taken by the agent's volumes"
+
+_TEXT = field("string")
+_FLAG = field("boolean")
+_TEXT_MAP = field("object", additionalProperties=_TEXT)
+# Untyped, because int-or-string would refuse `cpu: 0.5`, which a pod accepts.
+AMOUNTS = open_record({name: {OPEN: True} for name in ("cpu", "memory", "ephemeral-storage")})
+_RESOURCES = open_record({"limits": AMOUNTS, "requests": AMOUNTS})
+
+
+def _name(rule: str, message: str) -> Json:
+    return field("string", minLength=1, maxLength=63, **{RULES: [{"rule": rule, "message": message}]})
+
+
+_CONTAINER = open_record(
+    {
+        "name": _name(f"self != '{names.INIT_CONTAINER}'", _CONTAINER_RULE),
+        "image": field("string", minLength=1),
+        "command": array(_TEXT),
+        "args": array(_TEXT),
+        "workingDir": _TEXT,
+        "env": array(open_record({"name": _TEXT, "value": _TEXT}, required=["name"])),
+        "resources": _RESOURCES,
+        "volumeMounts": array(
+            open_record({"name": _TEXT, "mountPath": _TEXT}, required=["name", "mountPath"])
+        ),
+        "terminationMessagePath": _TEXT,
+    },
+    required=["name", "image"],
+)
+_VOLUME = open_record(
+    {"name": _name(f"!self.startsWith('{_VOLUME_PREFIX}')", _VOLUME_RULE)}, required=["name"]
+)
+_POD = open_record(
+    {
+        "containers": array(_CONTAINER, minItems=1, maxItems=256),
+        "initContainers": array(_CONTAINER, maxItems=256),
+        "volumes": array(_VOLUME, maxItems=1024),
+        "imagePullSecrets": array(open_record({"name": _TEXT})),
+        "dnsConfig": open_record({"searches": array(_TEXT)}),
+        "nodeSelector": _TEXT_MAP,
+        "resources": _RESOURCES,
+        "hostNetwork": _FLAG,
+        "hostIPC": _FLAG,
+        "hostPID": _FLAG,
+        "shareProcessNamespace": _FLAG,
+        "terminationGracePeriodSeconds": integer("", 0),
+    },
+    required=["containers"],
+)
+
+_POD_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
+enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname
+hostnameOverride imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority
+priorityClassName readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName
+schedulingGates securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
+subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"""
+_CONTAINER_FIELDS = """args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports
+readinessProbe resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin
+stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir"""
+_MOUNT_FIELDS = "mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr"
+
+_NOT_IN_POD = dict.fromkeys(("image", "command", "args", "volumeMounts", "workingDir"), "in a container")
+_NOT_IN_CONTAINER = {
+    **dict.fromkeys(("volumes", "nodeSelector", "tolerations", "affinity"), "beside containers"),
+    **dict.fromkeys(("imagePullSecrets", "serviceAccountName"), "beside containers"),
+    **dict.fromkeys(("limits", "requests"), "under resources"),
+}
+_NOT_IN_RESOURCES = dict.fromkeys(("cpu", "memory", "nvidia.com/gpu"), "under limits or requests")
+
+
+def schema(description: str) -> Json:
+    metadata = open_record({"labels": _TEXT_MAP, "annotations": _TEXT_MAP})
+    return record(description, {"metadata": metadata, "spec": _POD}, required=["spec"])
+
+
+def check(template: Json, path: str) -> None:
+    """For a template that conforms to the schema. Raises InvalidJob."""
+    _check_fields(template.get("metadata", {}), f"{path}.metadata", "labels annotations")
+    pod, path = template["spec"], f"{path}.spec"
+    _check_fields(pod, path, _POD_FIELDS, _NOT_IN_POD)
+    _check_resources(pod.get("resources", {}), f"{path}.resources")
+    for group in ("containers", "initContainers"):
+        for index, container in enumerate(pod.get(group, ())):
+            _check_container(container, f"{path}.{group}[{index}]")
+    for index, volume in enumerate(pod.get("volumes", ())):
+        if volume["name"].startswith(_VOLUME_PREFIX):
+            raise InvalidJob(f"{path}.volumes[{index}].name: {_VOLUME_RULE}. Choose another.")
+
+
+def check_amounts(amounts: Json, path: str) -> None:
+    for name, amount in amounts.items():
+        try:
+            resources.quantity(amount)
+        except ValueError:
+            raise InvalidJob(
+                f"{join(path, name)} must be a quantity such as 2, 500m or 4Gi, not {show(amount)}."
+            ) from None
+
+
+def _check_container(container: Json, path: str) -> None:
+    if container["name"] == names.INIT_CONTAINER:
+        raise InvalidJob(f"{path}.name: {_CONTAINER_RULE}. Choose another.")
+    _check_fields(container, path, _CONTAINER_FIELDS, _NOT_IN_CONTAINER)
+    _check_resources(container.get("resources", {}), f"{path}.resources")
+    for group, known in (("env", "name value valueFrom"), ("volumeMounts", _MOUNT_FIELDS)):
+        for index, item in enumerate(container.get(group, ())):
+            _check_fields(item, f"{path}.{group}[{index}]", known)
+
+
+def _check_resources(given: Json, path: str) -> None:
+    _check_fields(given, path, "limits requests claims", _NOT_IN_RESOURCES)
+    for side in ("limits", "requests"):
+        check_amounts(given.get(side, {}), f"{path}.{side}")
+
+
+def _check_fields(value: Json, path: str, fields: str, misplaced: dict[str, str] | None = None) -> None:
+    known = fields.split()
+    for key in (key for key in value if key not in known):
+        if misplaced and key in misplaced:
+            raise InvalidJob(f"{join(path, key)} is in the wrong place. It belongs {misplaced[key]}.")
+        plain = str(key).lower().replace("_", "").replace("-", "")
+        for each in known:
+            if len(each) > 2 and _one_slip_apart(plain, each.lower()):
+                raise InvalidJob(f"{join(path, key)} is not a known field. Did you mean {each}?")
+
+
+def _one_slip_apart(typed: str, known: str) -> bool:
+    """The same but for one letter added, one left out or two swapped.
+
+    A changed letter does not count: hostPID and a future hostUID would be that close.
+    """
+    pairs = enumerate(zip(typed, known, strict=False))
+    same = next((index for index, (a, b) in pairs if a != b), min(len(typed), len(known)))
+    typed, known = typed[same:], known[same:]
+    return typed[1:] == known or typed == known[1:] or typed == known[:2][::-1] + known[2:]
