@@ -1,0 +1,80 @@
+"""Single faults as reports, including those that only mpirun's output tells of. Pure."""
+
+import re
+import signal
+
+from mpibootstrap.protocol import report
+from mpibootstrap.protocol.report import Report
+
+_SIGNALLED = re.compile(
+    r"noticed that process rank (\d+) with PID \d+ on node \S+ exited on\s+signal\s+(\d+)"
+)
+_EXITED = (
+    re.compile(r"Process name: \[.*,(?P<rank>\d+)\]\s+Exit code:\s+(?P<code>\d+)"),
+    re.compile(r"MPI_ABORT was invoked on rank (?P<rank>\d+) in [^-]*?[Ee]rrorcode:? (?P<code>\d+)"),
+    re.compile(r"Abort\((?P<code>\d+)\) on node (?P<rank>\d+) "),
+)
+_LEFT_EARLY = re.compile(r"has exited due to process rank (\d+) with PID")
+_DAEMON_LOST = re.compile(r"lost communication with a remote daemon.*?Remote daemon: \S+ on node (\S+)", re.S)
+_NO_PROGRAM = re.compile(
+    r"unable to (?:find the specified executable|launch the specified application).*?Executable:\s+(\S+)"
+    r"|execvp error on file (\S+)"
+    r"|mpibootstrap-rank: .*?(\S+): (?:not found|No such file)",
+    re.S,
+)
+# Open MPI and Hydra close with a page of this, which would push the program's own last words out.
+_BOILERPLATE = re.compile(
+    r"^-{20,}\n(?:Primary job|\S+ (?:detected that one or more|noticed that process|has exited due to)"
+    r"|MPI_ABORT was invoked).*?^-{20,}\n"
+    r"|^(?:={20,}|=   .*?|YOUR APPLICATION TERMINATED.*?|This typically refers.*?|Please see the FAQ.*?)\n",
+    re.S | re.M,
+)
+
+
+def shell_code(code: int) -> int:
+    """From Python's form, where a signal is negative."""
+    return 128 - code if code < 0 else code
+
+
+def how(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {each.value: each.name for each in signal.Signals}
+    return f"was killed by {names.get(-code, f'signal {-code}')}"
+
+
+def ended(reason: str, who: str, code: int) -> Report:
+    exit_code, number = (code, None) if code >= 0 else (None, -code)
+    return Report(reason, f"{who} {how(code)}", exit_code=exit_code, signal=number)
+
+
+def rank_ended(rank: int, code: int) -> Report:
+    return ended(report.RANK_FAILED, f"rank {rank}", code)._replace(rank=rank)
+
+
+def daemon_ended(name: str, code: int) -> Report:
+    return ended(report.DAEMON_DIED, f"the MPI daemon {name}", code)
+
+
+def from_output(output: str, hosts: list[str]) -> Report | None:
+    if match := _NO_PROGRAM.search(output):
+        program = next(group for group in match.groups() if group)
+        fix = "Check its path, and that it is in the image of every pod."
+        return Report(report.PROGRAM_NOT_FOUND, f"mpirun could not start {program}. {fix}")
+    if match := _SIGNALLED.search(output):
+        return rank_ended(int(match[1]), -int(match[2]))
+    for pattern in _EXITED:
+        if match := pattern.search(output):
+            return rank_ended(int(match["rank"]), int(match["code"]))
+    if match := _LEFT_EARLY.search(output):
+        rank = int(match[1])
+        return Report(report.RANK_FAILED, f"rank {rank} exited without calling MPI_Finalize", rank=rank)
+    if match := _DAEMON_LOST.search(output):
+        member = hosts.index(match[1]) if match[1] in hosts else None
+        return Report(report.DAEMON_DIED, "mpirun lost its daemon", member)
+    return None
+
+
+def last_lines(output: str, count: int = 20) -> str:
+    lines = [line for line in _BOILERPLATE.sub("", output).splitlines() if line.strip()]
+    return "\n".join(lines[-count:])

@@ -1,0 +1,175 @@
+"""The launcher's search for its peers.
+
+Addresses come from the controller's annotation and from DNS, whichever is first. Each address says who
+it is at login, so a stale or early answer does no harm. Under a controller no pod's own name is looked
+up: a cluster may cache "no such name" for 30 s, and the user's program may need that name.
+"""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from mpibootstrap.agent import account, runfolder
+from mpibootstrap.agent.events import Message
+from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.host import Host
+from mpibootstrap.protocol import report
+
+if TYPE_CHECKING:
+    from mpibootstrap.agent.login import Credentials, Login
+
+_PARALLEL_LOGINS = 32
+_STEPS = ("name", "connect", "host key", "login")
+_FIXES = {
+    "name": "Check that the pod runs, and that a headless Service with publishNotReadyAddresses names it.",
+    "connect": "Check that the pod runs, and that no network policy or firewall blocks the port.",
+    "host key": "Check that every pod mounts the same keys, and that no other sshd holds the port.",
+    "login": "Check that every pod mounts the same keys, and read that pod's log.",
+}
+
+
+class Problem(NamedTuple):
+    step: str
+    text: str
+    since: float
+
+
+class Discovery:
+    """Runs in threads of its own, and posts a 'found' message for each login."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._done = threading.Event()
+        self._lock = threading.Lock()
+        self._turn = threading.Semaphore(_PARALLEL_LOGINS)
+        self._tried: set[str] = set()
+        self._problems: dict[str, Problem] = {}
+        self._addresses: dict[int, str] = {}
+        # Until the controller has placed every pod, the time is the scheduler's and the deadline its own.
+        self._began = None if host.settings.managed else time.monotonic()
+        self._credentials = self._load_credentials()
+        if host.settings.managed:
+            self._repeat(self._read_annotation)
+        if host.domain:
+            self._repeat(lambda: self._try(_resolve(f"{host.domain}.")))
+        if not host.settings.managed:
+            self._repeat(self._resolve_names)
+
+    def _load_credentials(self) -> "Credentials":
+        from mpibootstrap.agent.login import Credentials
+
+        host = self._host
+        users = list(dict.fromkeys([host.account.name, account.NAME]))
+        return Credentials(host.folder.private, users, host.settings.pinned)
+
+    def stop(self) -> None:
+        self._done.set()
+
+    def check(self, missing: list[int]) -> None:
+        """Raises once a peer is past hope."""
+        settings, now = self._host.settings, time.monotonic()
+        # The annotation is never stale, DNS can be, and on a shared address the port may be a stranger's.
+        patience = 3 if settings.managed else 45
+        for member in missing:
+            problem = self._problem(member)
+            if problem.step in _STEPS[2:] and settings.port_count == 1 and now - problem.since > patience:
+                raise AgentFailure(self.describe(member), report.PEER_UNREACHABLE, member)
+        if self._began is not None and now - self._began > settings.startup_timeout:
+            others = f" {len(missing) - 1} more did not answer either." if missing[1:] else ""
+            message = f"after {settings.startup_timeout} s, {self.describe(missing[0])}{others}"
+            raise AgentFailure(message, report.PEER_UNREACHABLE, missing[0])
+
+    def describe(self, member: int) -> str:
+        step, text, _ = self._problem(member)
+        where = f" ({self._addresses[member]})" if member in self._addresses else ""
+        return f"{self._host.names[member]}{where} fails at the step '{step}': {text}. {_FIXES[step]}"
+
+    def _problem(self, member: int) -> Problem:
+        if member not in self._addresses:
+            return Problem("name", "it has no address", 0)
+        return self._problems.get(self._addresses[member]) or Problem("connect", "no answer", 0)
+
+    def _repeat(self, action: Callable[[], object]) -> None:
+        """Until the action returns True."""
+
+        def loop() -> None:
+            for pause in _pauses():
+                if action() is True or self._done.wait(pause):
+                    return
+
+        threading.Thread(target=loop, daemon=True).start()
+
+    def _read_annotation(self) -> bool:
+        addresses = runfolder.read(self._host.settings.addresses_file).strip().split(",")
+        if len(addresses) != len(self._host.names):
+            return False
+        self._addresses, self._began = dict(enumerate(addresses)), time.monotonic()
+        self._try(addresses[1:])
+        return True
+
+    def _resolve_names(self) -> None:
+        for member, name in enumerate(self._host.names):
+            if member and not self._done.is_set() and (addresses := _resolve(name)):
+                self._addresses[member] = addresses[0]
+                self._try(addresses)
+
+    def _try(self, addresses: list[str]) -> None:
+        with self._lock:
+            new = [address for address in dict.fromkeys(addresses) if address not in self._tried]
+            self._tried.update(new)
+        for address in new:
+            self._repeat(self._prober(address))
+
+    def _prober(self, address: str) -> Callable[[], bool]:
+        host = self._host
+        ports = list(range(host.settings.port, host.settings.port + host.settings.port_count))
+        if address == host.address:
+            ports.remove(host.port)
+
+        def probe() -> bool:
+            from mpibootstrap.agent.login import LoginFailure
+
+            failures = []
+            for port in list(ports):
+                if self._done.is_set():
+                    return True
+                try:
+                    with self._turn:
+                        login = self._credentials.log_in(address, port)
+                    self._accept(login)
+                    ports.remove(port)
+                except LoginFailure as failure:
+                    failures.append(Problem(failure.step, f"{failure} on port {port}", time.monotonic()))
+            if failures:
+                worst = max(failures, key=lambda problem: _STEPS.index(problem.step))
+                earlier = self._problems.get(address)
+                since = earlier.since if earlier and earlier.step == worst.step else worst.since
+                self._problems[address] = worst._replace(since=since)
+            return not ports
+
+        return probe
+
+    def _accept(self, login: "Login") -> None:
+        from mpibootstrap.agent.login import LOGIN, LoginFailure
+
+        settings = self._host.settings
+        if login.hello.get("job") != [settings.hosts, settings.service]:
+            login.link.close()
+            raise LoginFailure(LOGIN, "it has the job's keys but another list of hosts")
+        self._host.events.put(Message(login.link, "found", {"login": login}))
+
+
+def _pauses() -> Iterator[float]:
+    """Quick while a start is young, since each pause adds to it, then slow for a job in a queue."""
+    began = time.monotonic()
+    while True:
+        yield min(2, max(0.05, (time.monotonic() - began) / 50))
+
+
+def _resolve(name: str) -> list[str]:
+    try:
+        return [str(found[4][0]) for found in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError):
+        return []

@@ -1,0 +1,135 @@
+"""What every member does, launcher or worker: serve ssh, learn its peers, and account for its ranks."""
+
+import math
+import os
+from collections.abc import Sequence
+
+from mpibootstrap.agent import (
+    causes,
+    dialects,
+    environment,
+    intercom,
+    pod,
+    programs,
+    runfolder,
+    sshconfig,
+    sshd,
+)
+from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.events import Event, Events, Exited, Message
+from mpibootstrap.agent.install import install
+from mpibootstrap.agent.peers import Peer, aliases, short
+from mpibootstrap.agent.runfolder import JobState, RunFolder
+from mpibootstrap.agent.verdict import Usage
+from mpibootstrap.protocol import hostlist, layout
+from mpibootstrap.protocol.report import Report
+from mpibootstrap.protocol.settings import Settings
+
+# After a fault or a lost connection no checkpoint can complete, so ranks get only this long.
+STOP_SECONDS = 5
+POLL_SECONDS = 0.1
+
+
+class Host:
+    def __init__(self, settings: Settings, given: Variables, command: Sequence[str], events: Events) -> None:
+        self.settings = settings
+        self.events = events
+        self.folder = RunFolder(settings.run_dir)
+        self.variables = environment.for_user(given)
+        self.variables.setdefault("PATH", programs.DEFAULT_PATH)
+        self.address = given.get(layout.ADDRESS_VARIABLE, "")
+        self.account = install(self.folder, settings.keys_dir)
+        self.mpi = dialects.detect(command, self.variables["PATH"])
+        self._cpus = pod.cpus(settings.cpus, given)
+        self.slots = math.ceil(self._cpus) if settings.slots is None else settings.slots
+        self._memory_kills = pod.memory_kills()
+
+        resolv_conf, etc_hosts = runfolder.read("/etc/resolv.conf"), runfolder.read("/etc/hosts")
+        self.domain = (
+            pod.service_domain(settings.service, resolv_conf, etc_hosts) if settings.service else None
+        )
+        suffix = f".{self.domain or settings.service}" if settings.service else ""
+        self.names = [name + suffix for name in hostlist.expand(settings.hosts)]
+
+        intercom.serve(self.folder.socket, events)
+        listener = sshd.listen(self.address, settings.port, settings.port_count)
+        self.port: int = listener.getsockname()[1]
+        sshd.serve(listener, self.folder.sshd_config, self.account.server)
+
+    def label(self, member: int) -> str:
+        return short(self.names[member])
+
+    def join(self, peers: list[Peer]) -> Variables:
+        """Writes all that depends on the peers. Returns the environment for the user's programs."""
+        address = peers[self.settings.index].address
+        interface, only_interface = pod.interface(address)
+        threads = max(1, int((pod.cpu_quota() or self._cpus) / self.slots)) if self.slots else None
+        place = dialects.Placement(
+            hostfiles=self._write_hostfiles(peers),
+            bin_dir=self.folder.bin,
+            slots=peers[-1].slots,
+            threads=threads,
+            # Hydra cannot call back to an interface's IPv6 address.
+            interface=None if ":" in address else interface,
+            only_interface=only_interface,
+            owns_cores=pod.owns_cores(self._cpus),
+            may_trace=pod.may_trace(),
+        )
+        variables = {
+            **self.variables,
+            **dialects.defaults(place, dialects.configured(self.mpi, self.variables)),
+            **self._scratch(),
+            "PATH": f"{self.folder.bin}:{self.variables['PATH']}",
+            environment.RUN_DIR_VARIABLE: self.folder.path,
+            "MPIBOOTSTRAP_HOSTFILE": self.settings.hostfile,
+            "MPIBOOTSTRAP_INDEX": str(self.settings.index),
+            layout.ADDRESS_VARIABLE: address,
+        }
+        config = sshconfig.client(self.folder.private, peers, self.settings.pinned)
+        runfolder.write(self.folder.ssh_config, config)
+        logins = {
+            name: (peer.port, peer.user)
+            for peer, names in zip(peers, aliases(peers), strict=True)
+            for name in names
+        }
+        always = environment.mpi_settings(self.variables) if self.settings.index == 0 else []
+        self.folder.save(JobState(variables, always, os.getcwd(), address, self.account.client, logins))
+        return variables
+
+    def _write_hostfiles(self, peers: list[Peer]) -> dict[str, str]:
+        paths = {
+            family: f"{self.folder.path}/hostfile.{family}" for family in (dialects.OPEN_MPI, dialects.HYDRA)
+        }
+        main = self.settings.hostfile
+        # A hostfile that the user mounted there is theirs.
+        if not os.path.ismount(main) and os.access(os.path.dirname(main), os.W_OK):
+            paths[self.mpi.family if self.mpi else dialects.OPEN_MPI] = main
+        for family, path in paths.items():
+            runfolder.write(path, dialects.hostfile(family, peers), 0o644)
+        return paths
+
+    def _scratch(self) -> Variables:
+        """Every MPI needs a temporary folder, and a read-only root has none."""
+        if "TMPDIR" in self.variables or os.access("/tmp", os.W_OK):
+            return {}
+        os.makedirs(f"{self.folder.path}/tmp", exist_ok=True)
+        return {"TMPDIR": f"{self.folder.path}/tmp"}
+
+    def fault_in(self, event: Event | None) -> Report | None:
+        """A rank or an MPI daemon that failed in this pod."""
+        from mpibootstrap.agent import processes
+
+        if isinstance(event, Message) and event.kind == "fault" and event.link is None:
+            return Report(**event.body["fault"])._replace(member=self.settings.index)
+        # Open MPI's daemon detaches and so becomes our child. mpirun may never notice its death.
+        if isinstance(event, Exited) and event.code < 0 and processes.is_daemon(event.name):
+            return causes.daemon_ended(event.name, event.code)._replace(member=self.settings.index)
+        return None
+
+    def usage(self) -> Usage:
+        return Usage(
+            ranks=sorted(set(runfolder.read(self.folder.ranks).split())),
+            ran_commands=os.path.exists(self.folder.commands),
+            out_of_memory=pod.memory_kills() > self._memory_kills,
+            has_mpi=self.mpi is not None,
+        )

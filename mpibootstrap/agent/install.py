@@ -1,0 +1,80 @@
+"""Fills the run folder: private copies of the keys, sshd's configuration and the helper scripts."""
+
+import os
+import shlex
+
+from mpibootstrap.agent import account, programs, runfolder, sshconfig
+from mpibootstrap.agent.account import Account
+from mpibootstrap.agent.environment import INTERFACE_VARIABLE, RUN_DIR_VARIABLE
+from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.runfolder import RunFolder
+from mpibootstrap.protocol import layout
+
+_KEY_FILES = (layout.CLIENT_KEY, layout.CLIENT_PUBLIC_KEY, layout.HOST_KEY, layout.HOST_PUBLIC_KEY)
+
+# Open MPI runs this in front of each rank. Only here are the user's --mca flags visible, so only here
+# can we tell whether our choice of interface would clash with theirs.
+_RANK_SCRIPT = f"""\
+echo "$OMPI_COMM_WORLD_RANK" >>"${RUN_DIR_VARIABLE}/private/ranks"
+if [ -n "${INTERFACE_VARIABLE}" ] &&
+  [ -z "${{OMPI_MCA_btl_tcp_if_include+1}}${{OMPI_MCA_btl_tcp_if_exclude+1}}" ] &&
+  [ -z "$OMPI_MCA_mca_base_envar_file_prefix$OMPI_MCA_mca_base_param_file_prefix" ]; then
+  export OMPI_MCA_btl_tcp_if_include="${INTERFACE_VARIABLE}"
+fi
+if ! command -v "$1" >/dev/null && [ -x "./$1" ]; then exec "./$@"; fi
+exec "$@"
+"""
+
+
+def install(folder: RunFolder, keys_dir: str) -> Account:
+    os.makedirs(folder.bin, exist_ok=True)
+    os.makedirs(folder.private, mode=0o700, exist_ok=True)
+    user = account.prepare(folder.private)
+    keys = {name: _read_key(keys_dir, name) for name in _KEY_FILES}
+    helpers = {
+        option: path
+        for option, name in (("SshdSessionPath", "sshd-session"), ("SshdAuthPath", "sshd-auth"))
+        if (path := programs.bundled(f"libexec/{name}"))
+    }
+    files = {
+        **keys,
+        **user.files,
+        "authorized_keys": keys[layout.CLIENT_PUBLIC_KEY],
+        "known_hosts": sshconfig.known_hosts(keys[layout.HOST_PUBLIC_KEY]),
+        "sshd_config": sshconfig.server(folder.private, f"{folder.bin}/mpibootstrap-session", helpers),
+    }
+    for name, text in files.items():
+        runfolder.write(f"{folder.private}/{name}", text)
+    for name, text in _scripts(folder).items():
+        runfolder.write(f"{folder.bin}/{name}", text, 0o755)
+    return user
+
+
+def _read_key(keys_dir: str, name: str) -> str:
+    text = runfolder.read(f"{keys_dir}/{name}").lstrip("\ufeff").strip()
+    start = "ssh-ed25519 " if name.endswith(".pub") else "-----BEGIN OPENSSH"
+    if not text.startswith(start):
+        problem = "is not an Ed25519 key in OpenSSH format" if text else "is missing or cannot be read"
+        raise AgentFailure(
+            f"{keys_dir}/{name} {problem}. Make a Secret with 'mpibootstrap keygen NAME' and mount it at "
+            f"{keys_dir} in every pod, readable by UID {os.getuid()}."
+        )
+    return text + "\n"
+
+
+def _scripts(folder: RunFolder) -> dict[str, str]:
+    agent = shlex.join(programs.agent())
+    # sshd passes on no variable, and some builds of Python cannot load without this one.
+    libraries = os.environ.get("LD_LIBRARY_PATH")
+    loader = f"export LD_LIBRARY_PATH={shlex.quote(libraries)}\n" if libraries else ""
+    shell = programs.shell()
+    # With -p, bash reads no BASH_ENV.
+    quiet_shell = f"{shell} -p" if shell.endswith("bash") else shell
+    # A script may clear its environment before it calls ssh.
+    locate = f'export {RUN_DIR_VARIABLE}="${{{RUN_DIR_VARIABLE}:-{folder.path}}}"\n'
+    return {
+        "ssh": f'#!{quiet_shell}\n{locate}exec {agent} --ssh "$@"\n',
+        "scp": f'#!{quiet_shell}\n{locate}exec {agent} --scp "$@"\n',
+        "mpibootstrap-session": f"#!/bin/sh\n{loader}exec {agent} --session {folder.path}\n",
+        "mpibootstrap-rank": f"#!{quiet_shell}\n{locate}{_RANK_SCRIPT}",
+    }

@@ -1,0 +1,115 @@
+"""The agent from start to exit: find the job, take a role, and report how it ended."""
+
+import contextlib
+import fcntl
+import os
+import socket
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mpibootstrap.agent import environment, pod, programs, runfolder
+from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.events import Events
+from mpibootstrap.agent.failure import AgentFailure, say
+from mpibootstrap.agent.host import Host
+from mpibootstrap.protocol import layout, report, settings
+from mpibootstrap.protocol.report import Report
+from mpibootstrap.protocol.settings import Settings
+
+
+def run(argv: Sequence[str], hooked: bool = False) -> int:
+    given = environment.original()
+    if programs.BUNDLED:
+        os.environ["OPENSSL_CONF"] = "/dev/null"
+    report_file = layout.REPORT_FILE
+    try:
+        with contextlib.ExitStack() as stack:
+            job = _find_job(given, stack)
+            if job is None:
+                _just_run(argv, given)
+            report_file = job.report_file
+            stack.callback(_leave_nothing)
+            code, result = _take_part(job, given, argv, hooked)
+    except AgentFailure as failure:
+        code, result = failure.code, failure.report
+    except OSError as error:
+        code, result = 1, Report(report.AGENT_ERROR, f"the agent cannot go on: {error}")
+    _record(report_file, result)
+    # Under a controller the status tells how the job ended, and the log stays the job's own.
+    if layout.SETTINGS_VARIABLE not in given or result.reason in (report.AGENT_ERROR, report.LAUNCHER_LOST):
+        if result.message:
+            say(result.message)
+        elif result.warning:
+            say(f"warning: {result.warning}")
+    return code
+
+
+def _find_job(given: Variables, stack: contextlib.ExitStack) -> Settings | None:
+    if layout.SETTINGS_VARIABLE in given:
+        try:
+            job = settings.decode(given[layout.SETTINGS_VARIABLE])
+        except ValueError as error:
+            raise AgentFailure(f"cannot read the settings in {layout.SETTINGS_VARIABLE}: {error}.") from None
+        return job if _first_in_pod(job) else None
+    if environment.RUN_DIR_VARIABLE in given:
+        return None
+    from mpibootstrap.agent import scratch, standalone
+
+    name = pod.full_name(socket.gethostname(), runfolder.read("/etc/hosts"))
+    has_keys = os.path.isdir(standalone.keys_dir(given))
+    found = standalone.derive(given, name, has_keys, pod.gpus())
+    return found and stack.enter_context(scratch.folders(found, given))
+
+
+def _first_in_pod(job: Settings) -> bool:
+    """The loader hook can fire more than once, and the job's command must run only once."""
+    path = f"{job.run_dir}/lock"
+    used = os.path.exists(path)
+    try:
+        # Never closed: the lock lasts as long as this process.
+        fcntl.flock(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    if used:
+        raise AgentFailure(
+            "the image's ENTRYPOINT is statically linked and starts several programs, so the agent cannot "
+            "wrap it. Give it as the container's command."
+        )
+    return True
+
+
+def _just_run(argv: Sequence[str], given: Variables) -> NoReturn:
+    from mpibootstrap.agent import command
+
+    if not argv:
+        raise AgentFailure(
+            "no command was given, and this is no pod of a job. Use: mpibootstrap agent -- COMMAND", code=2
+        )
+    variables = environment.for_user(given)
+    command.start(argv, variables, lambda path, words: programs.become(words, variables, path))
+    raise AssertionError("exec returned")
+
+
+def _take_part(job: Settings, given: Variables, argv: Sequence[str], hooked: bool) -> tuple[int, Report]:
+    if job.index == 0 and not argv:
+        raise AgentFailure("the launcher has no command. Give the container a command or args.", code=2)
+    host = Host(job, given, argv, Events())
+    if job.index:
+        from mpibootstrap.agent.worker import Worker
+
+        return Worker(host).run()
+    from mpibootstrap.agent.launcher import launch
+
+    return launch(host, argv, hooked, lambda result: _record(job.report_file, result))
+
+
+def _leave_nothing() -> None:
+    from mpibootstrap.agent import processes
+
+    processes.kill_all()
+
+
+def _record(path: str, result: Report) -> None:
+    # The kubelet made the file. Outside a pod there is none, and no reader.
+    with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+        file.write(report.encode(result).encode())

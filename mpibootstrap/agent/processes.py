@@ -1,0 +1,153 @@
+"""Finds the ranks among an agent's descendants, and ends them.
+
+No mpirun gives its ranks time for a checkpoint, so SIGTERM goes around it, straight to the ranks.
+"""
+
+import contextlib
+import re
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import psutil
+
+from mpibootstrap.agent import runfolder
+from mpibootstrap.agent.session import CONTROL_COMMAND
+
+_LAUNCHER = re.compile(r"mpi(run|exec)(\..*)?|orterun|prterun|prte|oshrun")
+_DAEMON = re.compile(r"orted|prted|hydra_(pmi|bstrap)_.*")
+_TRANSPORT = re.compile(r"sshd(-.*)?|ssh|pdsh")
+# They pass a signal on to their child, which may be mpirun.
+_FORWARDER = re.compile(r"tini(-.*)?|dumb-init|catatonit|docker-init|timeout")
+_SHELL = re.compile(r"(ba|da|a|k|z|c|tc)?sh|busybox")
+_OUR_MODES = {"--session", "--ssh", CONTROL_COMMAND}
+
+
+class Node(NamedTuple):
+    process: psutil.Process
+    name: str
+    # It starts ranks or carries their traffic.
+    plumbing: bool
+    children: list["Node"]
+
+
+def is_daemon(name: str) -> bool:
+    return bool(_DAEMON.fullmatch(name))
+
+
+def tree() -> list[Node]:
+    me = psutil.Process()
+    nodes: dict[int, Node] = {}
+    parents: dict[int, int] = {}
+    for process in me.children(recursive=True):
+        with contextlib.suppress(psutil.Error), process.oneshot():
+            if process.status() != psutil.STATUS_ZOMBIE:
+                name, parents[process.pid] = process.name(), process.ppid()
+                plumbing = any(kind.fullmatch(name) for kind in (_LAUNCHER, _DAEMON, _TRANSPORT))
+                ours = not _OUR_MODES.isdisjoint(words := process.cmdline()) and "mpibootstrap" in " ".join(
+                    words
+                )
+                nodes[process.pid] = Node(process, name, plumbing or ours, [])
+    top: list[Node] = []
+    for pid, node in nodes.items():
+        (nodes[parents[pid]].children if parents[pid] in nodes else top).append(node)
+    return top
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from walk(node.children)
+
+
+def launchers() -> list[psutil.Process]:
+    return [node.process for node in walk(tree()) if _LAUNCHER.fullmatch(node.name)]
+
+
+def ranks(nodes: Iterable[Node], launched: bool = False) -> Iterator[Node]:
+    """Whatever mpirun, a daemon or sshd started, short of more of their own kind."""
+    for node in nodes:
+        leads_on = any(_LAUNCHER.fullmatch(each.name) or is_daemon(each.name) for each in walk(node.children))
+        if launched and not node.plumbing and not leads_on:
+            yield node
+        else:
+            yield from ranks(node.children, launched or node.plumbing)
+
+
+def terminate_rank(node: Node) -> None:
+    """A shell around the program would die at once and take the job with it, so it is passed over."""
+    if node.name == "tee":
+        return
+    wrapper = bool(node.children) and _is_shell(node)
+    if not wrapper or _catches_term(node.process.pid):
+        send([node.process], signal.SIGTERM)
+    if wrapper:
+        for child in node.children:
+            terminate_rank(child)
+
+
+def terminate_command(pid: int) -> None:
+    """Unless it is mpirun, which would kill its ranks within seconds."""
+    node = next((each for each in tree() if each.process.pid == pid), None)
+    while node and _FORWARDER.fullmatch(node.name) and node.children:
+        node = node.children[0]
+    if node and not node.plumbing:
+        send([node.process], signal.SIGTERM)
+
+
+def is_launcher(program: str) -> bool:
+    return bool(_LAUNCHER.fullmatch(program.rpartition("/")[2]))
+
+
+def _is_shell(node: Node) -> bool:
+    # A script's process is named after the script.
+    with contextlib.suppress(psutil.Error, IndexError):
+        return bool(_SHELL.fullmatch(node.process.cmdline()[0].rpartition("/")[2]))
+    return False
+
+
+def _catches_term(pid: int) -> bool:
+    found = re.search(r"^SigCgt:\s+(\w+)", runfolder.read(f"/proc/{pid}/status"), re.M)
+    return bool(found and int(found[1], 16) >> (signal.SIGTERM - 1) & 1)
+
+
+def send(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def kill_all() -> None:
+    """Looks again after each round, since a process may fork while we look."""
+    deadline = time.monotonic() + 5
+    while (left := [node.process for node in walk(tree())]) and time.monotonic() < deadline:
+        send(left, signal.SIGKILL)
+        time.sleep(0.005)
+
+
+class Drain:
+    """Gives each rank one SIGTERM, also those that mpirun is still starting."""
+
+    def __init__(self) -> None:
+        self._signalled: set[psutil.Process] = set()
+
+    @property
+    def found_ranks(self) -> bool:
+        return bool(self._signalled)
+
+    def step(self) -> bool:
+        """True while no rank is left."""
+        alive = list(ranks(tree()))
+        for node in alive:
+            if node.process not in self._signalled:
+                self._signalled.add(node.process)
+                terminate_rank(node)
+        # A rank whose daemon died has become our own child.
+        return not alive and not any(_lives(process) for process in self._signalled)
+
+
+def _lives(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,103 @@
+"""What 'ssh' and 'scp' do inside a job. A peer is reached with no flags; any other host as usual."""
+
+import os
+import re
+from typing import NoReturn
+
+from mpibootstrap.agent import environment, programs
+from mpibootstrap.agent.environment import Carried, Variables
+from mpibootstrap.agent.runfolder import JobState, RunFolder
+from mpibootstrap.protocol import layout
+
+_TAKES_A_VALUE = "BDEFIJLOPQRSWbceilmopw"
+# Open MPI's daemons get every address of their parent, and for version 5 a mask for each.
+_CALLBACK = re.compile(r"(tcp://)([0-9.,]+)(:[0-9]+)(?::([0-9,]+))?")
+
+
+def destination(arguments: list[str]) -> str | None:
+    rest = iter(arguments)
+    for argument in rest:
+        if argument == "--":
+            return _host(next(rest, ""))
+        if not argument.startswith("-"):
+            return _host(argument)
+        takes = next((at for at, letter in enumerate(argument) if letter in _TAKES_A_VALUE), None)
+        if takes == len(argument) - 1:
+            next(rest, None)
+    return None
+
+
+def _host(word: str) -> str:
+    return word.rpartition("@")[2].strip("[]")
+
+
+def remote_hosts(arguments: list[str]) -> list[str]:
+    found = (re.match(r"(?:[^/@]*@)?(?:\[([^\]]+)\]|([^/:]+)):", argument) for argument in arguments)
+    return [match[1] or match[2] for match in found if match]
+
+
+def own_address_only(argument: str, address: str) -> str:
+    """A daemon tries the addresses in turn, and one that is not routable costs it minutes."""
+
+    def narrow(match: re.Match[str]) -> str:
+        addresses, masks = match[2].split(","), (match[4] or "").split(",")
+        if address not in addresses or (match[4] and len(masks) != len(addresses)):
+            return match[0]
+        mask = f":{masks[addresses.index(address)]}" if match[4] else ""
+        return f"{match[1]}{address}{match[3]}{mask}"
+
+    return _CALLBACK.sub(narrow, argument)
+
+
+def ssh(arguments: list[str]) -> NoReturn:
+    variables, folder, state = _context()
+    host = destination(arguments)
+    if state is None or host not in state.logins:
+        _elsewhere("ssh", arguments, variables, state)
+    port, user = state.logins[host]
+    try:
+        workdir = os.getcwd()
+    except OSError:
+        workdir = state.workdir
+    # Under kubectl exec nothing of the agent's is set, and that is no request to unset it.
+    base = state.variables
+    now = (
+        variables if environment.RUN_DIR_VARIABLE in variables else base | variables | {"PATH": base["PATH"]}
+    )
+    carried = Carried(environment.changes(now, base, state.always_carried), workdir, folder.path)
+    if any(re.search(r"\b(orted|prted)\b", argument) for argument in arguments):
+        arguments = [own_address_only(argument, state.address) for argument in arguments]
+    # ssh keeps the first port and user it gets. A script's '-p 22' or 'root@' was meant for another sshd.
+    ours = ["-F", folder.ssh_config, "-p", str(port), "-l", user]
+    terminal = {"TERM": variables["TERM"]} if "TERM" in variables else {}
+    programs.become(
+        [programs.openssh("ssh"), *ours, *arguments],
+        {**state.openssh_variables, **terminal, **environment.pack(carried)},
+    )
+
+
+def scp(arguments: list[str]) -> NoReturn:
+    variables, folder, state = _context()
+    if state is None or not any(host in state.logins for host in remote_hosts(arguments)):
+        _elsewhere("scp", arguments, variables, state)
+    # The account is the job's, whichever one the script names.
+    arguments = [re.sub(r"^[^/@:-][^/@:]*@(?=[^/]+:)", "", argument) for argument in arguments]
+    ours = ["-F", folder.ssh_config, "-S", programs.openssh("ssh")]
+    programs.become([programs.openssh("scp"), *ours, *arguments], state.openssh_variables)
+
+
+def _context() -> tuple[Variables, RunFolder, JobState | None]:
+    variables = environment.for_user(environment.original())
+    folder = RunFolder(variables.get(environment.RUN_DIR_VARIABLE, layout.RUN_DIR))
+    return variables, folder, folder.load()
+
+
+def _elsewhere(name: str, arguments: list[str], variables: Variables, state: JobState | None) -> NoReturn:
+    own = programs.installed(name, f"{variables.get('PATH', '')}:{programs.DEFAULT_PATH}")
+    if own:
+        programs.become([own, *arguments], variables)
+    plain = {key: value for key, value in variables.items() if not key.startswith("LD_")}
+    transport = ["-S", programs.openssh("ssh")] if name == "scp" else []
+    programs.become(
+        [programs.openssh(name), *transport, *arguments], plain | (state.openssh_variables if state else {})
+    )

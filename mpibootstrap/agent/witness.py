@@ -1,0 +1,93 @@
+"""Runs a Hydra proxy (MPICH, Intel MPI) and reports how each of its ranks ends.
+
+Hydra has no hook in front of a rank, keeps a rank's exit status to itself, and waits for ever when a
+rank leaves without MPI_Finalize. Only a parent learns an exit status, so we trace the proxy and read the
+SIGCHLD that it gets. Ranks are let go as they start: they are not slowed, and a debugger can attach.
+Where tracing is forbidden the proxy simply runs.
+"""
+
+import ctypes
+import os
+import signal
+import struct
+
+from mpibootstrap.agent import causes, intercom, programs, runfolder
+from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.runfolder import RunFolder
+
+_CONT, _DETACH, _GETSIGINFO, _SEIZE, _LISTEN = 7, 17, 0x4202, 0x4206, 0x4208
+_FOLLOW_FORK_VFORK_EXEC = 0x2 | 0x4 | 0x10
+_EVENT_EXEC, _EVENT_STOP = 4, 128
+_WAIT_ALL = 0x40000000
+# siginfo_t: three ints, then a union aligned like a pointer that starts with pid, uid and status.
+_SIGINFO = struct.Struct("iii0Piii")
+
+_libc = ctypes.CDLL(None)
+
+
+def _ptrace(request: int, pid: int, data: int = 0) -> bool:
+    arguments = (ctypes.c_long(request), ctypes.c_long(pid), ctypes.c_void_p(0), ctypes.c_void_p(data))
+    return bool(_libc.ptrace(*arguments) == 0)
+
+
+def run(argv: list[str], variables: Variables, folder: RunFolder) -> int:
+    gate, opener = os.pipe()
+    child = os.fork()
+    if child == 0:
+        os.close(opener)
+        os.read(gate, 1)
+        programs.become(argv, variables)
+    if not _ptrace(_SEIZE, child, _FOLLOW_FORK_VFORK_EXEC):
+        # Hydra starts a proxy only where it has ranks.
+        runfolder.append(folder.ranks, "unknown")
+    os.close(opener)
+
+    ranks: dict[int, int] = {}
+    proxies = {child}
+    while True:
+        pid, status = os.waitpid(-1, _WAIT_ALL)
+        if os.WIFSTOPPED(status):
+            _resume(pid, status, proxies, ranks, folder)
+            continue
+        code = os.waitstatus_to_exitcode(status)
+        if pid in proxies and code < 0:
+            intercom.tell_fault(folder.socket, causes.daemon_ended("hydra_pmi_proxy", code))
+        if pid == child:
+            return causes.shell_code(code)
+
+
+def _resume(pid: int, status: int, proxies: set[int], ranks: dict[int, int], folder: RunFolder) -> None:
+    event, number = status >> 16, os.WSTOPSIG(status)
+    if event == _EVENT_EXEC and pid not in proxies:
+        if not runfolder.read(f"/proc/{pid}/comm").startswith("hydra_"):
+            rank = _rank_of(pid)
+            if rank is not None:
+                ranks[pid] = rank
+                runfolder.append(folder.ranks, str(rank))
+            _ptrace(_DETACH, pid)
+            return
+        proxies.add(pid)
+    if event == _EVENT_STOP and number != signal.SIGTRAP:
+        _ptrace(_LISTEN, pid)
+        return
+    if not event and number == signal.SIGCHLD:
+        _note_child(pid, ranks, folder)
+    _ptrace(_CONT, pid, 0 if event else number)
+
+
+def _rank_of(pid: int) -> int | None:
+    for entry in runfolder.read(f"/proc/{pid}/environ").split("\0"):
+        name, _, value = entry.partition("=")
+        if name in ("PMI_RANK", "PMI_ID") and value.isdigit():
+            return int(value)
+    return None
+
+
+def _note_child(proxy: int, ranks: dict[int, int], folder: RunFolder) -> None:
+    info = ctypes.create_string_buffer(128)
+    if not _ptrace(_GETSIGINFO, proxy, ctypes.addressof(info)):
+        return
+    _, _, how, pid, _, value = _SIGINFO.unpack_from(info)
+    if pid in ranks and value and how in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED):
+        code = value if how == os.CLD_EXITED else -value
+        intercom.tell_fault(folder.socket, causes.rank_ended(ranks[pid], code))

@@ -1,0 +1,120 @@
+"""A worker serves ranks until the launcher says that the job is over, or is lost."""
+
+import signal
+import time
+
+from mpibootstrap.agent import processes
+from mpibootstrap.agent.events import CLOSED, Link, Message, Signal
+from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.host import POLL_SECONDS, STOP_SECONDS, Host
+from mpibootstrap.agent.peers import Peer
+from mpibootstrap.protocol import layout, report
+from mpibootstrap.protocol.report import Report
+
+CONTROL_VERSION = 1
+
+
+class Worker:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._launcher: Link | None = None
+        self._drain: processes.Drain | None = None
+        self._drained = False
+        self._terminated = False
+        # Under a controller the launcher may be queued for any time, and the deadline is the controller's.
+        settings = host.settings
+        self._deadline = None if settings.managed else time.monotonic() + settings.startup_timeout
+
+    def run(self) -> tuple[int, Report]:
+        try:
+            return self._serve()
+        finally:
+            self._stop_ranks()
+
+    def _serve(self) -> tuple[int, Report]:
+        host = self._host
+        while True:
+            event = host.events.next(time.monotonic() + POLL_SECONDS if self._drain else self._deadline)
+            if (fault := host.fault_in(event)) and self._launcher:
+                self._launcher.send("fault", fault=fault._asdict())
+            elif isinstance(event, Signal) and event.number in (signal.SIGTERM, signal.SIGINT):
+                self._terminated = True
+                if not self._launcher:
+                    return self._termination()
+                self._launcher.send("terminating")
+                self._start_drain()
+            elif (
+                isinstance(event, Message) and event.link and (result := self._on_message(event.link, event))
+            ):
+                return result
+            if self._drain and self._launcher and self._drain.step() != self._drained:
+                self._drained = not self._drained
+                self._launcher.send("drained", done=self._drained, found_ranks=self._drain.found_ranks)
+            if self._deadline is not None and time.monotonic() >= self._deadline:
+                return self._termination() if self._drain else self._never_called()
+
+    def _on_message(self, link: Link, message: Message) -> tuple[int, Report] | None:
+        host = self._host
+        if message.kind == "connected" and not self._launcher:
+            link.send(
+                "hello",
+                version=CONTROL_VERSION,
+                job=[host.settings.hosts, host.settings.service],
+                index=host.settings.index,
+                slots=host.slots,
+                user=host.account.name,
+                preload=host.variables.get("LD_PRELOAD"),
+            )
+        elif message.kind == "claim" and not self._launcher:
+            self._launcher, self._deadline = link, None
+        elif link is not self._launcher:
+            link.close()
+        elif message.kind == "peers":
+            host.join(
+                [Peer(name, *rest) for name, rest in zip(host.names, message.body["peers"], strict=True)]
+            )
+            link.send("ready")
+        elif message.kind == "drain":
+            self._start_drain()
+        elif message.kind == "account":
+            link.send("usage", usage=host.usage()._asdict())
+        elif message.kind == "over":
+            link.close()
+            return self._termination() if self._terminated else self._released(message.body["code"])
+        elif message.kind == CLOSED:
+            return self._termination() if self._terminated else self._lost()
+        return None
+
+    def _start_drain(self) -> None:
+        if not self._drain:
+            self._drain = processes.Drain()
+            self._deadline = time.monotonic() + self._host.settings.grace_period + layout.SILENCE_SECONDS
+
+    def _stop_ranks(self) -> None:
+        drain = self._drain or processes.Drain()
+        deadline = time.monotonic() + STOP_SECONDS
+        while not drain.step() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+
+    def _released(self, code: int) -> tuple[int, Report]:
+        # With no controller to restart the group, all pods must fail for a Job to retry them together.
+        return 0 if self._host.settings.managed else code, Report(report.RELEASED)
+
+    def _termination(self) -> tuple[int, Report]:
+        index = self._host.settings.index
+        return 128 + signal.SIGTERM, Report(
+            report.TERMINATED, f"{self._host.label(index)} was told to stop", index
+        )
+
+    def _lost(self) -> tuple[int, Report]:
+        host = self._host
+        message = f"{host.label(host.settings.index)} lost its connection to the launcher {host.label(0)}"
+        return 1, Report(report.LAUNCHER_LOST, message, 0)
+
+    def _never_called(self) -> tuple[int, Report]:
+        raise AgentFailure(
+            f"the launcher {self._host.names[0]} did not log in within "
+            f"{self._host.settings.startup_timeout} s. Its log names the step that failed.",
+            report.LAUNCHER_LOST,
+            member=0,
+        )

@@ -1,0 +1,67 @@
+"""mpibootstrap agent. It starts in every pod and for every ssh, so it parses by hand and imports late."""
+
+import sys
+
+from mpibootstrap.agent.failure import AgentFailure, say
+
+_HELP = """\
+usage: mpibootstrap agent [--] COMMAND [ARGUMENT ...]
+
+Turn the same command in every pod of a job into one MPI world. The first pod runs
+the command; the others serve its ranks and end when it ends. Outside any job the
+command is simply run.
+
+variables:
+  MPIBOOTSTRAP_NUM_NODES           the number of pods named PREFIX-0, PREFIX-1, ...
+  MPIBOOTSTRAP_HOSTS               or their names: a list, or job-[0-3].job
+  MPIBOOTSTRAP_INDEX               this pod's position, where its host name does not show it
+  MPIBOOTSTRAP_NUM_PROC_PER_NODE   slots in this pod: a number, auto, cpu or gpu (default 1)
+  MPIBOOTSTRAP_KEYS_DIR            the Secret from 'mpibootstrap keygen' (default /etc/mpibootstrap/keys)
+  MPIBOOTSTRAP_SSH_PORT            default 2222
+  MPIBOOTSTRAP_HOST_KEY_CHECKING   Pinned (default) or Disabled
+  MPIBOOTSTRAP_STARTUP_TIMEOUT     seconds to wait for the other pods (default 900)
+  MPIBOOTSTRAP_STRICT_PLACEMENT    true: fail when a pod ran nothing
+"""
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except AgentFailure as failure:
+        say(str(failure))
+        return failure.code
+    except OSError as error:
+        say(str(error))
+        return 1
+
+
+def _dispatch(arguments: list[str]) -> int:
+    mode, rest = (arguments[0], arguments[1:]) if arguments else ("--", [])
+    if mode in ("-h", "--help"):
+        sys.stdout.write(_HELP)
+        return 0
+    # The other flags are private: the controller, sshd and the agent's own scripts use them.
+    if mode in ("--ssh", "--scp"):
+        from mpibootstrap.agent import shim
+
+        (shim.ssh if mode == "--ssh" else shim.scp)(rest)
+    if mode == "--session" and rest:
+        from mpibootstrap.agent import runfolder, session
+
+        return session.run(runfolder.RunFolder(rest[0]))
+    if mode == "--copy-to" and rest:
+        from mpibootstrap.agent import inject
+
+        inject.copy_bundle(rest[0], worker="--worker" in rest[1:])
+        return 0
+    if mode == "--self-test":
+        from mpibootstrap.agent import selftest
+
+        return selftest.run()
+    if mode.startswith("-") and mode not in ("--", "--from-entrypoint"):
+        raise AgentFailure(f"unknown flag {mode}. Put -- in front of the command, or see --help.", code=2)
+    from mpibootstrap.agent.main import run
+
+    if mode == "--from-entrypoint":
+        return run(rest[1:], hooked=True)
+    return run(rest if mode == "--" else arguments)

@@ -1,0 +1,27 @@
+"""A local job's final status, from its agents' exit codes and reports. Pure."""
+
+from mpibootstrap.model.spec import JobSpec
+from mpibootstrap.model.status import Failure, JobStatus, failure_from_report
+from mpibootstrap.protocol import report
+from mpibootstrap.protocol.report import Report
+
+
+def final_status(
+    job: JobSpec, codes: list[int], reports: list[Report | None], stopped: Failure | None
+) -> JobStatus:
+    own = reports[0]
+    warning = own.warning if own else ""
+    if codes[0] == 0 and own and own.reason == report.COMPLETED:
+        return JobStatus("Succeeded", "the command exited with code 0", exit_code=0, warning=warning)
+    failure = stopped or _first_cause(job, codes, reports)
+    return JobStatus("Failed", failure.message, exit_code=codes[0] or 1, failure=failure, warning=warning)
+
+
+def _first_cause(job: JobSpec, codes: list[int], reports: list[Report | None]) -> Failure:
+    for member, code, told in zip(job.members, codes, reports, strict=True):
+        if told and told.reason not in (*report.SECONDARY, report.RELEASED):
+            return failure_from_report(job, member.index, told, attempt=0)
+        if code and not told:
+            message = f"the agent of {member.name} ended with code {code} and left no report. Read its log."
+            return Failure(report.AGENT_ERROR, message, pod=member.name, exit_code=code)
+    return failure_from_report(job, 0, reports[0] or Report(report.AGENT_ERROR), attempt=0)
