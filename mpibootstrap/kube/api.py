@@ -1,7 +1,7 @@
 """Kubernetes' verbs, on plain dicts. Each has a deadline, and raises ApiError or Unreachable."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from mpibootstrap.kube import errors
@@ -41,22 +41,20 @@ class Api(Transport):
                 raise
             return None
 
-    def list(
-        self,
-        resource: Resource,
-        namespace: str = "",
-        labels: str = "",
-        fields: str = "",
-        trim: Callable[[Json], Json] = lambda obj: obj,
-    ) -> Listing:
-        """A consistent read of every page. trim is applied page by page, which bounds the memory."""
-        items: list[Json] = []
+    def list(self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "") -> Listing:
+        pages = [*self.pages(resource, namespace, labels, fields)]
+        return Listing([item for page in pages for item in page.items], pages[-1].resource_version)
+
+    def pages(
+        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> Iterator[Listing]:
+        """One consistent read, in pieces that bound the memory."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(_PAGE)}
         while True:
             page = self.request("GET", resource.path(namespace), query=query)
-            items += map(trim, page.get("items") or ())
+            yield Listing(page.get("items") or [], page["metadata"].get("resourceVersion", ""))
             if not page["metadata"].get("continue"):
-                return Listing(items, page["metadata"].get("resourceVersion", ""))
+                return
             query["continue"] = page["metadata"]["continue"]
 
     def watch(

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from mpibootstrap.errors import ClusterError
 from mpibootstrap.kube.api import Api
@@ -14,6 +15,7 @@ from mpibootstrap.kube.resources import Json, Resource
 log = logging.getLogger(__name__)
 
 Key = tuple[str, str]
+T = TypeVar("T")
 
 _MAX_PAUSE = 5.0
 
@@ -22,34 +24,39 @@ def own_name(obj: Json) -> Key:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 
-class Cache:
-    """Objects are filed under a key, such as their job, and on_change gets the key of each that changes."""
+class Cache(Generic[T]):
+    """Keeps a digest of each object, filed under a key such as its job's."""
 
     def __init__(
         self,
         api: Api,
         resource: Resource,
         namespace: str,
+        digest: Callable[[Json], T],
         on_change: Callable[[Key], None],
+        on_delete: Callable[[Key, T], None] = lambda key, last: None,
         labels: str = "",
         key: Callable[[Json], Key] = own_name,
-        trim: Callable[[Json], Json] = lambda obj: obj,
     ) -> None:
+        """on_delete gets the last state, before any reader can find the object gone."""
         self._api, self._resource, self._namespace, self._labels = api, resource, namespace, labels
-        self._on_change, self._key, self._trim = on_change, key, trim
-        self._groups: dict[Key, dict[Key, Json]] = {}
+        self._digest, self._on_change, self._on_delete, self._key = digest, on_change, on_delete, key
+        self._groups: dict[Key, dict[Key, T]] = {}
         self._filed_under: dict[Key, Key] = {}
         self._lock = threading.Lock()
         self.synced = threading.Event()
 
-    def get(self, key: Key) -> list[Json]:
-        """The objects are shared: do not change them."""
+    def get(self, key: Key) -> list[T]:
         with self._lock:
             return list(self._groups.get(key, {}).values())
 
-    def all(self) -> list[Json]:
+    def all(self) -> list[T]:
         with self._lock:
-            return [obj for group in self._groups.values() for obj in group.values()]
+            return [each for group in self._groups.values() for each in group.values()]
+
+    def groups(self) -> list[Key]:
+        with self._lock:
+            return list(self._groups)
 
     def run(self, stop: threading.Event) -> None:
         version, pause = "", 0.0
@@ -62,8 +69,11 @@ class Cache:
                     self._resource, self._namespace, version, self._labels, seconds=seconds
                 ):
                     version = obj["metadata"]["resourceVersion"]
-                    if kind != "BOOKMARK":
-                        self._store(own_name(obj), None if kind == "DELETED" else self._trim(obj))
+                    if kind == "DELETED":
+                        self._on_delete(self._key(obj), self._digest(obj))
+                        self._drop(own_name(obj))
+                    elif kind != "BOOKMARK":
+                        self._put(own_name(obj), self._key(obj), self._digest(obj))
             except ClusterError as error:
                 # 410: our version is too old. 504: it is too new, as after a restore of the server's store.
                 if isinstance(error, ApiError) and error.status in (410, 504):
@@ -74,26 +84,33 @@ class Cache:
             pause = 0 if time.monotonic() - began > 10 else min(_MAX_PAUSE, pause * 2 or 0.2)
 
     def _list(self) -> str:
-        listing = self._api.list(self._resource, self._namespace, self._labels, trim=self._trim)
-        found = {own_name(obj): obj for obj in listing.items}
+        found: dict[Key, tuple[Key, T]] = {}
+        for page in self._api.pages(self._resource, self._namespace, self._labels):
+            found |= {own_name(obj): (self._key(obj), self._digest(obj)) for obj in page.items}
+        for name, (key, digest) in found.items():
+            self._put(name, key, digest)
         for name in self._filed_under.keys() - found.keys():
-            self._store(name, None)
-        for name, obj in found.items():
-            self._store(name, obj)
+            self._drop(name)
         self.synced.set()
-        return listing.resource_version
+        return page.resource_version
 
-    def _store(self, name: Key, obj: Json | None) -> None:
-        changed = set()
+    def _put(self, name: Key, key: Key, digest: T) -> None:
+        if self._filed_under.get(name, key) != key:
+            self._drop(name)
         with self._lock:
-            if old := self._filed_under.pop(name, None):
-                changed.add(old)
-                del self._groups[old][name]
-                if not self._groups[old]:
-                    del self._groups[old]
-            if obj is not None:
-                key = self._filed_under[name] = self._key(obj)
-                self._groups.setdefault(key, {})[name] = obj
-                changed.add(key)
-        for key in changed:
+            self._filed_under[name] = key
+            group = self._groups.setdefault(key, {})
+            changed = group.get(name) != digest
+            group[name] = digest
+        if changed:
             self._on_change(key)
+
+    def _drop(self, name: Key) -> None:
+        with self._lock:
+            key = self._filed_under.pop(name, None)
+            if key is None:
+                return
+            del self._groups[key][name]
+            if not self._groups[key]:
+                del self._groups[key]
+        self._on_change(key)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from datetime import datetime, timezone
 
 from mpibootstrap.errors import ClusterError
@@ -37,12 +38,14 @@ class Lease:
         if not self.held:
             raise NotLeader("this replica does not hold the lease")
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, on_gain: Callable[[], None]) -> None:
         """Takes the lease when it is free and renews it, until told to stop. Then gives it up."""
         leading = False
         while not stop.is_set():
             try:
-                self._step()
+                # Also after a lapse that nobody else used, since work was dropped meanwhile.
+                if self._step():
+                    on_gain()
             except ClusterError as error:
                 if not (isinstance(error, ApiError) and error.status == 409):
                     log.warning("cannot take or renew lease %s/%s: %s", self._namespace, self._name, error)
@@ -52,7 +55,8 @@ class Lease:
             stop.wait(_PERIOD)
         self._release()
 
-    def _step(self) -> None:
+    def _step(self) -> bool:
+        """Returns whether the lease is held now and was not a moment ago."""
         lease = self._api.find(LEASES, self._namespace, self._name)
         spec = lease.get("spec", {}) if lease else {}
         now = time.monotonic()
@@ -64,7 +68,7 @@ class Lease:
             holder = (self._seen or {}).get("holderIdentity")
             duration = (self._seen or {}).get("leaseDurationSeconds", DURATION)
             if holder and holder != self._identity and now < self._seen_at + duration:
-                return
+                return False
             transitions = spec.get("leaseTransitions", -1) + 1
             spec = {
                 "holderIdentity": self._identity,
@@ -79,7 +83,8 @@ class Lease:
             self._api.create(
                 {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": meta, "spec": spec}
             )
-        self._valid_until = now + VALID
+        before, self._valid_until = self._valid_until, now + VALID
+        return time.monotonic() >= before
 
     def _release(self) -> None:
         self._valid_until = float("-inf")

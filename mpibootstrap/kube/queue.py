@@ -80,6 +80,15 @@ class WorkQueue:
             now = self._clock()
             return sum(due <= now for due in self._due.values())
 
+    def longest_wait(self) -> float:
+        with self._changed:
+            now = self._clock()
+            return now - min(now, min(self._due.values(), default=now))
+
+    def busy(self) -> int:
+        with self._changed:
+            return len(self._busy)
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

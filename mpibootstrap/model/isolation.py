@@ -62,7 +62,7 @@ def _restricting(job: JobSpec, attempt: int, existing: Sequence[Json]) -> list[J
 def _selects(selector: Json, labels: dict[str, str]) -> bool:
     def holds(rule: Json) -> bool:
         if rule["operator"] in ("In", "NotIn"):
-            return (labels.get(rule["key"]) in rule["values"]) == (rule["operator"] == "In")
+            return bool((labels.get(rule["key"]) in rule["values"]) == (rule["operator"] == "In"))
         return bool((rule["key"] in labels) == (rule["operator"] == "Exists"))
 
     equal = all(labels.get(key) == value for key, value in selector.get("matchLabels", {}).items())

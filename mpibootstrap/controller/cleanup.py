@@ -1,0 +1,66 @@
+"""Getting rid of an ended attempt's pods, without cutting a grace period short or waiting for a lost node."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mpibootstrap.controller.observe import Pod
+from mpibootstrap.controller.verdict import MARGIN
+from mpibootstrap.protocol import layout
+
+# For released workers to exit by themselves, and for a client to read the last lines of the log.
+LINGER = 10
+
+
+@dataclass
+class Sweep:
+    """The writes to pods that are due now."""
+
+    now: float
+    delete: list[Pod] = field(default_factory=list)
+    # Delete without waiting for the kubelet.
+    force: list[Pod] = field(default_factory=list)
+    # End its containers, but keep the pod and its logs.
+    stop: list[Pod] = field(default_factory=list)
+    # When the next thing falls due, if nothing changes before.
+    wake: float = math.inf
+
+    def __len__(self) -> int:
+        return len(self.delete) + len(self.force) + len(self.stop)
+
+    def due(self, time: float) -> bool:
+        if time > self.now:
+            self.wake = min(self.wake, time)
+        return time <= self.now
+
+    def remove(self, pods: Iterable[Pod], not_before: float = 0) -> None:
+        for pod in pods:
+            if pod.deleted_at is None:
+                if self.due(not_before):
+                    self.delete.append(pod)
+            elif not pod.forced and self.due(pod.deleted_at + fence(pod)):
+                self.force.append(pod)
+
+    def after_finish(self, pods: Iterable[Pod], policy: str, ended: float, released: bool) -> None:
+        """released: the launcher ended by itself, so the workers are on their way out."""
+        for pod in pods:
+            if pod.deleted_at is not None or not (pod.over or pod.has_logs):
+                self.remove([pod])
+            elif pod.over and policy != "All":
+                continue
+            elif policy == "All" and (pod.over or released):
+                self.remove([pod], ended + LINGER)
+            elif pod.stopped_at is not None:
+                # Its kubelet does not answer.
+                self.remove([pod], pod.stopped_at + fence(pod))
+            elif self.due(ended + (LINGER if released else 0)):
+                (self.stop if policy == "None" else self.delete).append(pod)
+
+
+def fence(pod: Pod) -> float:
+    """By this time an agent has ended its ranks, even one that nobody can reach."""
+    return pod.grace + layout.SILENCE_SECONDS + MARGIN
+
+
+def dead(pod: Pod) -> bool:
+    return pod.over or pod.forced or (pod.deleted_at is not None and not pod.node)

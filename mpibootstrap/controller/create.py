@@ -1,0 +1,90 @@
+"""Creates an attempt's objects: first what the pods need, then the pods, concurrently."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from mpibootstrap.controller import observe, reasons, refusal
+from mpibootstrap.controller.plan import Plan
+from mpibootstrap.controller.refusal import Refusal
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.kube.resources import NETWORK_POLICIES, resource_of
+from mpibootstrap.model import isolation, keys, names, objects
+from mpibootstrap.model.spec import JobSpec, Json, Site
+
+T = TypeVar("T")
+
+_CONCURRENCY = 16
+# After this long a large job gives up its turn, so that other jobs and its own deadlines get theirs.
+_TURN_SECONDS = 10
+
+
+def concurrently(write: Callable[[T], Refusal | None], items: Iterable[T]) -> Refusal | None:
+    """Starts nothing more after a refusal, an error or a whole turn, and returns once all have answered."""
+    deadline = time.monotonic() + _TURN_SECONDS
+    started: list[Future[Refusal | None]] = []
+    running: set[Future[Refusal | None]] = set()
+    with ThreadPoolExecutor(_CONCURRENCY) as pool:
+        for item in items:
+            if len(running) == _CONCURRENCY:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                if time.monotonic() > deadline or any(each.exception() or each.result() for each in done):
+                    break
+            started.append(pool.submit(write, item))
+            running.add(started[-1])
+    refusals = [found for each in started if (found := each.result())]
+    return next(itertools.chain((each for each in refusals if each.final), refusals), None)
+
+
+def create(api: Api, job: JobSpec, plan: Plan, site: Site) -> Refusal | None:
+    attempt = plan.status.attempt
+
+    def ensure(obj: Json) -> Refusal | None:
+        return _ensure(api, job, obj)
+
+    try:
+        if plan.first:
+            policies = api.list(NETWORK_POLICIES, job.namespace).items if isolation.wanted(job, site) else []
+            if refused := concurrently(
+                ensure, objects.before_pods(job, attempt, site, keys.generate(), policies)
+            ):
+                return refused
+        return concurrently(ensure, (objects.member_pod(job, each, attempt, site) for each in plan.create))
+    except ApiError as error:
+        return Refusal(reasons.CREATE_FAILED, f"Cannot read what the job's objects depend on: {error}")
+    except InvalidJob as error:
+        return Refusal(reasons.INVALID_SPEC, str(error), final=True)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # The CRD checks only part of a pod template, so a stored one can have any shape.
+        message = f"No pod can be built from the template ({error!r}). Check it with mpibootstrap render."
+        return Refusal(reasons.INVALID_SPEC, message, final=True)
+
+
+def _ensure(api: Api, job: JobSpec, obj: Json) -> Refusal | None:
+    try:
+        api.create(obj)
+        return None
+    except ApiError as error:
+        # A full quota answers before the server looks for the name, also when the object is what filled it.
+        if error.reason != "AlreadyExists" and not _made_earlier(api, job, obj, error):
+            return refusal.classify(obj, error)
+    # The other names hold the job's UID.
+    if obj["kind"] in ("Pod", "Service") and not _is_ours(api, job, obj):
+        return refusal.name_taken(obj)
+    return None
+
+
+def _made_earlier(api: Api, job: JobSpec, obj: Json, error: ApiError) -> bool:
+    return obj["kind"] == "Service" and error.status == 403 and _is_ours(api, job, obj)
+
+
+def _is_ours(api: Api, job: JobSpec, obj: Json) -> bool:
+    found = api.find(resource_of(obj), job.namespace, obj["metadata"]["name"])
+    if not found or observe.controller_uid(found) != job.uid or found["metadata"].get("deletionTimestamp"):
+        return False
+    ours, theirs = obj["metadata"]["labels"], found["metadata"].get("labels", {})
+    return all(ours.get(label) == theirs.get(label) for label in (names.JOB_LABEL, names.ATTEMPT_LABEL))

@@ -1,0 +1,120 @@
+"""Watches fill two caches, a queue merges their keys, and workers take one job at a time."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from mpibootstrap.controller import observe
+from mpibootstrap.controller.metrics import Metrics
+from mpibootstrap.controller.observe import Pod
+from mpibootstrap.controller.reconcile import JOBS, Memory, Pass, Reconciler, StoredJob
+from mpibootstrap.errors import ClusterError
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.cache import Cache, Key
+from mpibootstrap.kube.queue import WorkQueue
+from mpibootstrap.kube.resources import PODS
+from mpibootstrap.model import names
+
+log = logging.getLogger(__name__)
+
+# More pod writes than this in one pass go to the slow lane.
+_FEW = 16
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        reconciler: Reconciler,
+        metrics: Metrics,
+        workers: int,
+        leading: Callable[[], bool],
+    ) -> None:
+        self._reconciler, self._metrics, self._leading = reconciler, metrics, leading
+        self._memories: dict[Key, Memory] = {}
+        # Creation can be slow, through size or a webhook. It must not hold up the jobs that run.
+        self._slow_lane = ThreadPoolExecutor(workers, "create")
+        self.queue = WorkQueue()
+        self.jobs = Cache(api, JOBS, namespace, StoredJob.of, self.queue.add)
+        self.pods = Cache(
+            api,
+            PODS,
+            namespace,
+            observe.digest,
+            self.queue.add,
+            self._departed,
+            names.JOB_LABEL,
+            observe.job_key,
+        )
+
+    @property
+    def synced(self) -> bool:
+        return self.jobs.synced.is_set() and self.pods.synced.is_set()
+
+    def revisit_all(self) -> None:
+        for key in self.jobs.groups():
+            self.queue.add(key)
+
+    def work(self) -> None:
+        self.jobs.synced.wait()
+        self.pods.synced.wait()
+        while key := self.queue.take():
+            self._guarded(key, self._begin)
+
+    def close(self) -> None:
+        self.queue.close()
+        self._slow_lane.shutdown(wait=False, cancel_futures=True)
+
+    def _departed(self, key: Key, pod: Pod) -> None:
+        memory = self._memories.get(key)
+        if memory and pod.owner == memory.uid:
+            memory.departed[pod.member] = replace(pod, deleted_at=pod.deleted_at or time.time())
+
+    def _guarded(self, key: Key, step: Callable[[Key], float | None]) -> None:
+        """step returns how long the job may rest, or None where it has handed the key on."""
+        rest: float | None = 0
+        try:
+            with self._metrics.pass_seconds.time():
+                rest = step(key)
+            if rest is not None:
+                self.queue.forget(key)
+        except Exception as error:  # One bad job must not take a worker with it.
+            facts = {"facts": {"job": "/".join(key)}}
+            log.warning(
+                "will try again: %s", error, exc_info=not isinstance(error, ClusterError), extra=facts
+            )
+            self._metrics.errors.inc()
+            self.queue.retry(key)
+        if rest is not None:
+            self.queue.done(key, rest)
+
+    def _begin(self, key: Key) -> float | None:
+        stored = next(iter(self.jobs.get(key)), None)
+        if stored is None or not self._leading():
+            self._memories.pop(key, None)
+            return 0
+        memory = self._memories.setdefault(key, Memory())
+        if stored.version == memory.superseded:
+            return 0
+        current = self._reconciler.look(stored, self.pods.get(key), memory)
+        if current.plan.create or len(current.plan.sweep) > _FEW:
+            self._slow_lane.submit(self._guarded, key, lambda key: self._finish(key, current, memory))
+            return None
+        return self._finish(key, current, memory)
+
+    def _finish(self, key: Key, cached: Pass, memory: Memory) -> float:
+        current = self._reconciler.look_live(key, memory) if cached.plan.confirm else cached
+        if current is None:
+            return 0
+        again = self._reconciler.act(current, memory)
+        wake = min(current.plan.sweep.wake, 0 if again else math.inf)
+        if wake < math.inf:
+            self.queue.add(key, max(0, wake - time.time()))
+        if current.plan.status.finished:
+            memory.departed.clear()
+        # A pass costs time in proportion to the pods, and so does the burst of changes that it can merge.
+        return min(1, 0.02 + len(current.view.pods) / 500)

@@ -1,0 +1,267 @@
+"""The planner: from what is observed to the next status and the writes that are due. No I/O.
+
+It is safe on any stale view, because of three rules that reconcile.py keeps:
+- The status is written first, and only if the job has not changed since it was read.
+- Pods are removed only for an end that the stored status already records, and by UID.
+- A plan marked `confirm` is made again from a live read before anything is written.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from mpibootstrap.controller import cleanup, conditions, reasons, startup, times, transitions
+from mpibootstrap.controller.cleanup import Sweep
+from mpibootstrap.controller.observe import Pod
+from mpibootstrap.controller.refusal import Refusal
+from mpibootstrap.controller.verdict import Pods, Verdict, completion, judge
+from mpibootstrap.model.spec import JobSpec, Member, Site
+from mpibootstrap.model.status import Failure, JobStatus
+
+
+@dataclass(frozen=True)
+class View:
+    status: JobStatus
+    generation: int
+    # All that carry the job's label, whoever owns them.
+    pods: Sequence[Pod] = ()
+    # The last state of pods that are gone, as far as this process saw it.
+    departed: Sequence[Pod] = ()
+    # Of the last try at creating or deleting.
+    refusal: Refusal | None = None
+    deleting: bool = False
+    # Why the stored spec cannot be read. The JobSpec then has no roles.
+    invalid: str = ""
+
+
+@dataclass
+class Plan:
+    status: JobStatus
+    sweep: Sweep
+    confirm: bool = False
+    create: list[Member] = field(default_factory=list)
+    # The attempt has no pod yet, so its Secret and the like come first.
+    first: bool = False
+    # The launcher, and every member's address.
+    addresses: tuple[Pod, str] | None = None
+    release_pod_group: bool = False
+    release_workloads: set[int] = field(default_factory=set)
+    delete_job: bool = False
+
+
+def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
+    planner = _Planner(job, view, now, site)
+    planner.decide()
+    result, old = planner.plan, view.status
+    if not view.deleting:
+        result.status = conditions.refreshed(result.status, view.generation, now, planner.obstacle)
+    new = result.status
+    # A cache can lack what exists. Only a success, which rests on one pod's last word, needs no second look.
+    turned = new.phase != old.phase and new.phase in ("Restarting", "Failed")
+    result.confirm = bool(result.create) or turned or new.attempt != old.attempt or result.delete_job
+    return result
+
+
+class _Planner:
+    def __init__(self, job: JobSpec, view: View, now: float, site: Site) -> None:
+        self.job, self.view, self.now, self.site = job, view, now, site
+        self.plan = Plan(view.status, Sweep(now))
+        self.due = self.plan.sweep.due
+        self.obstacle = ""
+        attempt = view.status.attempt
+        self.owned = [pod for pod in view.pods if pod.owner == job.uid and 0 <= pod.attempt <= attempt]
+        self.pods: Pods = {
+            pod.member: pod
+            for pod in sorted((*view.departed, *self.owned), key=lambda pod: pod.member)
+            if pod.owner == job.uid and pod.attempt == attempt and 0 <= pod.member < len(job.members)
+        }
+
+    @property
+    def status(self) -> JobStatus:
+        return self.plan.status
+
+    def update(self, **changes: object) -> None:
+        self.plan.status = replace(self.status, **changes)  # type: ignore[arg-type]
+
+    def mark(self, step: str) -> None:
+        self.plan.status = transitions.mark(self.status, step, self.now)
+
+    def decide(self) -> None:
+        if self.view.deleting:
+            # The garbage collector deletes the pods, but would wait for a lost node for ever.
+            self.plan.sweep.remove(pod for pod in self.owned if pod.deleted_at is not None)
+            self.release_workloads([pod for pod in self.owned if pod.forced and not pod.over])
+        elif self.status.finished:
+            self.tidy()
+        elif self.view.invalid:
+            failure = Failure(reasons.INVALID_SPEC, self.view.invalid, self.status.attempt)
+            self.conclude(Verdict(failure, final=True))
+        elif self.status.timeline.began and not self.status.timeline.ended:
+            self.supervise()
+        else:
+            self.between_attempts()
+
+    def conclude(self, verdict: Verdict) -> None:
+        end = self.pods[0].exit if 0 in self.pods else None
+        # After an attempt's end the launcher's code only shows how it was stopped.
+        code = end.code if end and not self.status.timeline.ended else None
+        self.plan.status = transitions.conclude(self.job, self.status, verdict, code, self.now)
+        self.obstacle, self.plan.addresses = "", None
+
+    def past_deadline(self) -> bool:
+        allowed, start = self.job.run_policy.active_deadline_seconds, self.status.start_time
+        return allowed is not None and bool(start) and self.due(times.seconds(start) + allowed)
+
+    def supervise(self) -> None:
+        job, pods, attempt = self.job, self.pods, self.status.attempt
+        # A create that timed out may land after its attempt is over.
+        self.plan.sweep.remove(pod for pod in self.owned if pod.attempt < attempt)
+        # The CRD allows an edit only around a suspend, which takes two generations and may have gone unseen.
+        edited = self.status.spec_hash != transitions.spec_hash(job)
+        if edited and self.view.generation < (self.status.observed_generation or 0) + 2:
+            self.update(spec_hash=transitions.spec_hash(job))
+            edited = job.run_policy.suspend
+        # Once any pod has run its course, filling a gap could run the command again.
+        spent = any(pod.exit for pod in pods.values()) or (0 in pods and pods[0].started)
+        if not edited and (len(pods) == len(job.members) or spent):
+            self.mark("created")
+        self.update(ready=startup.ready(job, pods))
+        created = bool(self.status.timeline.created)
+        verdict = completion(job, pods.get(0)) if edited else judge(job, attempt, pods, created)
+        if verdict and verdict.patience:
+            self.mark("troubled")
+        troubled = self.status.timeline.troubled
+        if verdict and (not verdict.patience or self.due(times.seconds(troubled) + verdict.patience)):
+            self.conclude(verdict)
+        elif job.run_policy.suspend or edited:
+            self.plan.status = transitions.suspend(self.status, self.now)
+        elif self.past_deadline():
+            waiting = "" if self.status.phase == "Running" else self.status.message
+            self.conclude(startup.overdue(job, attempt, pods, waiting))
+        elif verdict:
+            self.update(message=verdict.sign)
+        elif not created:
+            self.create()
+        elif self.status.phase == "Running" or pods[0].started:
+            self.running()
+        else:
+            self.start()
+
+    def create(self) -> None:
+        job, refusal, attempt = self.job, self.view.refusal, self.status.attempt
+        refusal = refusal if refusal and refusal.attempt == attempt else None
+        self.update(message=refusal.message if refusal else f"Creating {len(job.members)} pods")
+        if refusal:
+            self.obstacle = refusal.reason
+            limit = times.seconds(self.status.timeline.began) + job.run_policy.startup_timeout_seconds
+            if refusal.final or self.due(limit):
+                failure = Failure(refusal.reason, refusal.message, attempt, refusal.pod)
+                return self.conclude(Verdict(failure, final=refusal.final))
+        elif (told := self.view.status.condition("Created")) and told.message:
+            # After a change of leader. The next try will tell whether it still holds.
+            self.obstacle = told.reason
+            self.update(message=told.message)
+        if not refusal or self.due(refusal.retry_at):
+            self.plan.create = [member for member in job.members if member.index not in self.pods]
+            self.plan.first = not self.pods and not (refusal and refusal.pod)
+        return None
+
+    def start(self) -> None:
+        job, pods = self.job, self.pods
+        if all(pod.node for pod in pods.values()):
+            self.mark("scheduled")
+        elif waiting := next((pod.unscheduled for pod in pods.values() if pod.unscheduled), None):
+            self.obstacle = waiting.reason
+        self.share_addresses()
+        phase = "Starting" if self.status.timeline.scheduled else "Pending"
+        self.update(phase=phase, message=startup.waiting_for(job, pods))
+        limit = startup.limit(job, self.status.attempt, self.status.timeline, pods)
+        if self.due(limit.time):
+            self.conclude(limit.verdict)
+
+    def share_addresses(self) -> None:
+        if all(pod.address for pod in self.pods.values()):
+            self.mark("addressed")
+            if not self.pods[0].addressed:
+                self.plan.addresses = self.pods[0], ",".join(pod.address for pod in self.pods.values())
+
+    def running(self) -> None:
+        self.mark("scheduled")
+        # The pods may well be working, so only a peer's report or an eviction ends the attempt.
+        silent = next((pod for pod in self.pods.values() if pod.node_silent), None)
+        note = f"; {silent.name}: node {silent.node} is not responding" if silent else ""
+        self.update(phase="Running", message=f"Running on {len(self.job.members)} pods{note}")
+
+    def between_attempts(self) -> None:
+        """Before the first attempt, or after one has ended: the next begins once the last pod is gone."""
+        job, status = self.job, self.status
+        # Pods beside a status that has begun no attempt mean that the status is stale.
+        owned = self.owned if status.timeline.ended else []
+        done = completion(job, self.pods.get(0)) if status.timeline.ended else None
+        if done and not done.failure and self.pods[0].exit and self.pods[0].exit.report:
+            # The command finished while its attempt was being ended. It must not run again.
+            self.plan.status = transitions.unrestart(status)
+            return self.conclude(done)
+        restart = transitions.restart_time(status) if status.timeline.ended else 0
+        self.plan.sweep.remove(pod for pod in owned if not pod.exit)
+        # These hold nothing, so their logs may stay through the pause.
+        self.plan.sweep.remove((pod for pod in owned if pod.exit and pod.over), restart)
+        self.plan.sweep.remove(pod for pod in owned if pod.exit and not pod.over)
+        self.release(owned, [pod for pod in owned if pod.deleted_at is not None])
+        self.update(ready=startup.ready(job, {pod.member: pod for pod in owned}))
+        left = f"waiting for {len(owned)} pod{'s' * (len(owned) > 1)} to end" if owned else ""
+        if job.run_policy.suspend:
+            self.plan.status = transitions.suspend(self.status, self.now)
+            return self.update(message=f"Suspended; {left}" if left else "Suspended")
+        if status.phase == "Suspended":
+            self.plan.status = transitions.resume(self.status, self.now)
+        if self.past_deadline():
+            return self.conclude(startup.overdue(job, status.attempt, {}, ""))
+        if owned:
+            if self.status.phase == "Pending":
+                self.update(message=f"Resuming; {left}")
+            return self.give_up_on(owned, restart)
+        if self.due(restart):
+            self.plan.status = transitions.begin(job, self.status, self.now)
+            self.pods = {}
+            self.update(ready=startup.ready(job, {}))
+            self.create()
+        return None
+
+    def give_up_on(self, pods: list[Pod], since: float) -> None:
+        """Someone else's finalizer, or a webhook that forbids deletion, must not hang the job."""
+        refusal = self.view.refusal
+        if held := next((pod.name for pod in pods if pod.forced), None):
+            message = f"A finalizer keeps {held} of the last attempt. See kubectl get pod {held} -o yaml."
+            refusal = Refusal(reasons.PODS_STUCK, message, pod=held)
+        if not refusal or refusal.reason != reasons.PODS_STUCK:
+            return
+        since = max(since, times.seconds(self.status.start_time) if self.status.start_time else self.now)
+        if self.due(since + max(map(cleanup.fence, pods)) + self.job.run_policy.startup_timeout_seconds):
+            failure = Failure(refusal.reason, refusal.message, self.status.attempt, refusal.pod)
+            self.conclude(Verdict(failure, final=True))
+
+    def tidy(self) -> None:
+        policy, status, owned = self.job.run_policy, self.status, self.owned
+        ended = times.seconds(status.completion_time) + 1
+        self.plan.sweep.after_finish(owned, policy.clean_pod_policy, ended, status.exit_code is not None)
+        # Kueue lets go by itself once every pod is over. Deleting the Workload would delete the logs too.
+        self.release(owned, [pod for pod in owned if pod.forced and pod.node and not pod.over])
+        if self.job.roles:
+            self.update(ready=startup.ready(self.job, {pod.member: pod for pod in owned}))
+        ttl = policy.ttl_seconds_after_finished
+        # Not before the last pod has ended: once the job is gone, nobody would free a lost node's.
+        if ttl is not None and all(map(cleanup.dead, owned)):
+            self.plan.delete_job = self.due(ended + max(ttl, cleanup.LINGER))
+
+    def release(self, pods: list[Pod], held: list[Pod]) -> None:
+        """Gives a scheduler its reservation back, once nothing of the attempt runs."""
+        if not all(map(cleanup.dead, pods)):
+            return
+        self.release_workloads(held)
+        timeline = self.status.timeline
+        if self.site.gang_scheduler and timeline.began and not timeline.released:
+            self.plan.release_pod_group = True
+            self.mark("released")
+
+    def release_workloads(self, pods: list[Pod]) -> None:
+        self.plan.release_workloads = {pod.attempt for pod in pods if pod.held_by_kueue}

@@ -1,0 +1,153 @@
+"""One pass over one job: observe, plan, write the status at most once, then do what is due."""
+
+import json
+import logging
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mpibootstrap.controller import apply, conditions, create, observe
+from mpibootstrap.controller.events import Recorder
+from mpibootstrap.controller.metrics import Metrics
+from mpibootstrap.controller.observe import Pod
+from mpibootstrap.controller.plan import Plan, View, plan
+from mpibootstrap.controller.refusal import Refusal
+from mpibootstrap.errors import ClusterError, InvalidJob
+from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.cache import Key
+from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.kube.resources import PODS, Resource
+from mpibootstrap.model import names, status
+from mpibootstrap.model.spec import JobSpec, Json, Site
+
+log = logging.getLogger(__name__)
+
+JOBS = Resource(paralleljob.API_VERSION, paralleljob.PLURAL)
+
+_LONGEST_RETRY = 5
+
+
+class StoredJob(NamedTuple):
+    """As text, which takes a fraction of the memory of its dicts."""
+
+    text: str
+    version: str
+    phase: str
+
+    @classmethod
+    def of(cls, obj: Json) -> "StoredJob":
+        meta = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
+        meta.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        text = json.dumps({**obj, "metadata": meta}, separators=(",", ":"))
+        return cls(text, meta["resourceVersion"], obj.get("status", {}).get("phase", "Pending"))
+
+
+@dataclass
+class Memory:
+    """What this process has seen of one job. It sharpens decisions, and losing it is safe."""
+
+    departed: dict[int, Pod] = field(default_factory=dict)
+    refusal: Refusal | None = None
+    uid: str = ""
+    # The version that our last write replaced. A cache that still shows it has news on the way.
+    superseded: str = ""
+
+
+class Pass(NamedTuple):
+    obj: Json
+    job: JobSpec
+    view: View
+    plan: Plan
+
+
+class Reconciler:
+    def __init__(self, api: Api, site: Site, events: Recorder, metrics: Metrics) -> None:
+        self._api, self._site, self._events, self._metrics = api, site, events, metrics
+
+    def look(self, stored: StoredJob, pods: list[Pod], memory: Memory) -> Pass:
+        obj = json.loads(stored.text)
+        meta = obj["metadata"]
+        if memory.uid != meta["uid"]:
+            memory.uid, memory.refusal = meta["uid"], None
+        try:
+            job, invalid = paralleljob.to_spec(obj), ""
+        except InvalidJob as error:
+            identity = (meta["name"], meta["namespace"], meta["uid"])
+            job, invalid = JobSpec(paralleljob.API_VERSION, paralleljob.KIND, *identity, roles=()), str(error)
+        view = View(
+            status.from_json(obj.get("status", {})),
+            meta["generation"],
+            pods,
+            list(memory.departed.values()),
+            memory.refusal,
+            deleting="deletionTimestamp" in meta,
+            invalid=invalid,
+        )
+        return Pass(obj, job, view, plan(job, view, time.time(), self._site))
+
+    def look_live(self, key: Key, memory: Memory) -> Pass | None:
+        """The job first: pods read after it are at least as new as its status."""
+        namespace, name = key
+        obj = self._api.find(JOBS, namespace, name)
+        if obj is None:
+            return None
+        pages = self._api.pages(PODS, namespace, f"{names.JOB_LABEL}={name}")
+        return self.look(
+            StoredJob.of(obj), [observe.digest(pod) for page in pages for pod in page.items], memory
+        )
+
+    def act(self, current: Pass, memory: Memory) -> bool:
+        """Returns whether the job should have another pass without waiting for an event."""
+        api, job, todo = self._api, current.job, current.plan
+        # Before the status, which records it as done.
+        apply.release(api, job, current.view.status.attempt, todo, self._site)
+        if todo.status != current.view.status and not self._write_status(current, memory):
+            return False
+        if todo.addresses:
+            apply.share_addresses(api, job.namespace, *todo.addresses)
+        if todo.sweep and (refused := apply.sweep(api, job.namespace, todo.sweep)):
+            memory.refusal = refused._replace(attempt=-1)
+            raise ClusterError(refused.message)
+        if todo.delete_job:
+            api.delete(JOBS, job.namespace, job.name, job.uid)
+        if todo.create:
+            memory.refusal = self._create(job, todo, memory.refusal)
+        return bool(todo.create)
+
+    def _create(self, job: JobSpec, todo: Plan, last: Refusal | None) -> Refusal | None:
+        refused = create.create(self._api, job, todo, self._site)
+        if refused is None:
+            return None
+        attempt = todo.status.attempt
+        tries = last.tries + 1 if last and last.attempt == attempt else 1
+        pause = min(_LONGEST_RETRY, 0.1 * 2 ** min(tries, 10))
+        return refused._replace(attempt=attempt, tries=tries, retry_at=time.time() + pause)
+
+    def _write_status(self, current: Pass, memory: Memory) -> bool:
+        old, new, meta = current.view.status, current.plan.status, current.obj["metadata"]
+        # A patch, so that a large spec is not sent back. The version makes it a compare-and-swap.
+        body = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": meta["resourceVersion"]},
+            {"op": "add", "path": "/status", "value": status.to_json(new)},
+        ]
+        try:
+            stored = self._api.patch(JOBS, meta["namespace"], meta["name"], body, "status", "json")
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return False
+        if stored["metadata"]["resourceVersion"] == meta["resourceVersion"]:
+            # An older CRD dropped all that was new.
+            return True
+        memory.superseded = meta["resourceVersion"]
+        self._metrics.transition(old, new, time.time())
+        for event in conditions.events(old, new):
+            facts = {
+                "job": f"{meta['namespace']}/{meta['name']}",
+                "attempt": new.attempt,
+                "reason": event.reason,
+            }
+            log.info("%s", event.message, extra={"facts": facts})
+            self._events.record(current.job, event)
+        return True

@@ -1,0 +1,151 @@
+"""Whether an attempt is over, and its first cause, from the pods alone."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from mpibootstrap.controller import causes, reasons
+from mpibootstrap.controller.observe import Pod
+from mpibootstrap.model.spec import JobSpec
+from mpibootstrap.model.status import Failure
+from mpibootstrap.protocol import layout, report
+
+# For a kubelet to report what has already happened.
+MARGIN = 5
+# Deletions are timed by the API server, and exits by each node.
+_CLOCK_SKEW = 1
+
+# By member.
+Pods = dict[int, Pod]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    # None: success.
+    failure: Failure | None
+    warning: str = ""
+    # A restart cannot help.
+    final: bool = False
+    # How long after the first sign of trouble a better explanation may still arrive.
+    patience: float = 0
+    # What is known meanwhile.
+    sign: str = ""
+
+
+def completion(job: JobSpec, launcher: Pod | None) -> Verdict | None:
+    """The command ran to a good end. Nothing that happens to any pod afterwards changes that."""
+    if not launcher or not launcher.exit or launcher.exit.code:
+        return None
+    if told := launcher.exit.report:
+        return Verdict(None, told.warning) if told.reason == report.COMPLETED else None
+    # With no agent to tell them apart, a 0 after SIGTERM looks like a 0 after the work was done.
+    if launcher.rejection or (causes.disruption(launcher) and _disrupted_at(launcher) <= launcher.exit.time):
+        return None
+    if not causes.hides_command(job) or len(job.members) == 1:
+        return Verdict(None)
+    warning = f"Only {launcher.name} ran anything. {causes.SET_COMMAND}"
+    if job.strict_placement:
+        return Verdict(causes.about(launcher, report.NOT_DISTRIBUTED, warning), warning, final=True)
+    return Verdict(None, warning)
+
+
+def judge(job: JobSpec, attempt: int, pods: Pods, all_created: bool) -> Verdict | None:
+    """None while nothing is wrong."""
+    if done := completion(job, pods.get(0)):
+        return done
+    verdict = _first_cause(job, pods)
+    missing = [member.name for member in job.members if member.index not in pods] if all_created else []
+    blamed = verdict.failure.pod if verdict and verdict.failure else None
+    if missing and (blamed is None or blamed in missing):
+        name = blamed or missing[0]
+        verdict = Verdict(Failure(reasons.POD_DELETED, f"{name} was deleted", attempt, name))
+    verdict = verdict or _hopeless(pods) or _aftermath(job, pods)
+    return verdict and dataclasses.replace(verdict, failure=_completed(verdict.failure, pods))
+
+
+def _first_cause(job: JobSpec, pods: Pods) -> Verdict | None:
+    found: list[tuple[float, int, int, Failure]] = []
+    for pod in pods.values():
+        # Times have whole seconds. Within one, what came from outside explains a crash, and a container
+        # that died unannounced explains what an agent saw.
+        if taken := causes.disruption(pod):
+            found.append((_disrupted_at(pod), 0, pod.member, taken))
+        if crashed := causes.crash(job, pod):
+            end = pod.exit or pod.init_exit
+            told = bool(end and end.report)
+            found.append((end.time if end else 0, 1 + told, pod.member, _behind(crashed, pods)))
+    if not found:
+        return None
+    failure = min(found, key=lambda each: each[:3])[3]
+    launcher = pods.get(0)
+    # The launcher is about to end with the job's exit code and its last lines.
+    expected = (
+        launcher and launcher.running and launcher.started and failure.reason not in reasons.DISRUPTIONS
+    )
+    return Verdict(failure, patience=MARGIN if expected else 0, sign=failure.message)
+
+
+def _disrupted_at(pod: Pod) -> float:
+    if pod.deleted_at is not None:
+        return pod.deleted_at - _CLOCK_SKEW
+    # A kubelet that ends a pod gives no time of its own.
+    return pod.exit.time - _CLOCK_SKEW if pod.exit else 0
+
+
+def _behind(failure: Failure, pods: Pods) -> Failure:
+    """A peer's own visible trouble says more than that it was unreachable."""
+    peer = _named(failure, pods) if failure.reason == report.PEER_UNREACHABLE else None
+    if peer and peer.node_silent:
+        return causes.node_lost(peer)
+    return (causes.blockage(peer) if peer else None) or failure
+
+
+def _hopeless(pods: Pods) -> Verdict | None:
+    for pod in pods.values():
+        if pod.blocked and pod.blocked.reason in causes.HOPELESS_PULLS:
+            return Verdict(causes.blockage(pod), final=True)
+    return None
+
+
+def _aftermath(job: JobSpec, pods: Pods) -> Verdict | None:
+    """Only secondary reports so far. They point to a pod, whose own state should soon give the cause."""
+    told = [
+        (pod, pod.exit.report)
+        for pod in pods.values()
+        if pod.exit and pod.exit.report and pod.exit.report.reason in report.SECONDARY
+    ]
+    if not told:
+        return None
+    # A signal explains a lost connection, and the launcher sees more than a worker.
+    reporter, first = min(told, key=lambda each: (each[1].reason != report.TERMINATED, each[0].member))
+    if first.reason == report.LAUNCHER_LOST:
+        first = first._replace(member=0)
+    failure = causes.reported(job, reporter, first)
+    suspect = _named(failure, pods) or reporter
+    if first.reason == report.TERMINATED:
+        # A kubelet says why it ended a pod only once all its containers have stopped.
+        patience = MARGIN + (0 if suspect.over else suspect.grace)
+        return Verdict(failure, patience=patience, sign=f"{suspect.name} got SIGTERM; looking for the cause")
+    if suspect.exit:
+        message = (
+            f"{reporter.name} lost its connection to {suspect.name}, though both were running. "
+            f"Check the network between nodes {reporter.node} and {suspect.node}."
+        )
+        return Verdict(dataclasses.replace(failure, message=message))
+    lost = dataclasses.replace(causes.node_lost(suspect), output=first.output)
+    # An agent that is alive behind a broken network gives up and reports within this time.
+    patience = 0 if suspect.node_silent else layout.SILENCE_SECONDS + suspect.grace + MARGIN
+    sign = f"{reporter.name} lost its connection to {suspect.name}; looking for the cause"
+    return Verdict(lost, patience=patience, sign=sign)
+
+
+def _named(failure: Failure, pods: Pods) -> Pod | None:
+    return next((pod for pod in pods.values() if pod.name == failure.pod), None)
+
+
+def _completed(failure: Failure | None, pods: Pods) -> Failure | None:
+    """With the node, and with the command's last lines where the cause has none of its own."""
+    if failure is None:
+        return None
+    where, end = _named(failure, pods), pods[0].exit if 0 in pods else None
+    output = failure.output or (end.report.output if end and end.report else "")
+    return dataclasses.replace(failure, node=where.node if where else "", output=output)
