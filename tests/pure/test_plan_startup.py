@@ -1,0 +1,144 @@
+"""From a new job to Running."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from mpibootstrap.controller import conditions
+from mpibootstrap.controller.observe import Blocked, Note
+from mpibootstrap.controller.refusal import Refusal
+from mpibootstrap.model.spec import SchedulingPolicy
+from mpibootstrap.model.status import JobStatus
+from mpibootstrap.protocol.report import Report
+from tests.support.planning import T0, decide, ended, job, live, names, pending, status_of, writes
+
+FULL = Note("Unschedulable", "0/2 nodes are available: 2 Insufficient cpu.")
+
+
+def waiting(member, **changes):
+    return live(member, started=False, **changes)
+
+
+def pulling(member, reason="ImagePullBackOff", container="main"):
+    return pending(member, node="n", address="10.0.0.9", blocked=Blocked(container, "img:1", reason, "no"))
+
+
+def test_a_new_job_gets_all_its_pods_after_a_live_look():
+    todo = decide(job(), JobStatus())
+    assert names(todo.create) == ["j-0", "j-1", "j-2"]
+    assert todo.first and todo.confirm and todo.status.attempt == 0
+
+
+def test_an_interrupted_creation_goes_on_with_the_same_keys():
+    todo = decide(job(), decide(job(), JobStatus()).status, [pending(1)])
+    assert names(todo.create) == ["j-0", "j-2"] and not todo.first
+
+
+def test_a_gap_is_not_filled_once_a_pod_has_run():
+    begun = decide(job(), JobStatus()).status
+    todo = decide(job(), begun, [live(1), ended(live(2), 1, Report("LauncherLost"))])
+    assert not todo.create and todo.status.failure.reason == "PodDeleted"
+
+
+def test_pods_of_another_owner_are_neither_counted_nor_touched():
+    todo = decide(job(suspend=True), status_of(job()), [live(n, owner="other") for n in range(3)])
+    assert not decide(job(suspend=True), todo.status, [live(0, owner="other")]).sweep
+    assert todo.status.ready == "0/3"
+
+
+def test_addresses_go_to_the_launcher_in_member_order_once_all_are_known():
+    pods = [waiting(2), waiting(0, addressed=False), waiting(1)]
+    status = status_of(job(), "Pending")
+    assert decide(job(), status, pods).addresses == (pods[1], "10.0.0.0,10.0.0.1,10.0.0.2")
+    assert decide(job(), status, [*pods[:2], pending(1, node="n")]).addresses is None
+    assert decide(job(), status, map(waiting, range(3))).addresses is None
+
+
+def test_a_running_job_causes_no_write_and_sets_no_timer():
+    pods = [live(n) for n in range(3)]
+    status = decide(job(), status_of(job(), "Starting"), pods).status
+    assert status.phase == "Running" and status.condition("Running").status == "True"
+    todo = decide(job(), status, pods, after=10**6)
+    assert writes(todo, status) == [] and todo.sweep.wake == math.inf
+
+
+def test_time_in_a_queue_does_not_count():
+    spec, pods = job(startup_timeout_seconds=10), [waiting(0), waiting(1), pending(2, unscheduled=FULL)]
+    before = status_of(spec, "Pending")
+    status = decide(spec, before, pods, after=10**5).status
+    assert status.message == f"2/3 pods ready; j-2: Unschedulable: {FULL.message}"
+    assert [each.reason for each in conditions.events(before, status)] == ["Unschedulable"]
+    todo = decide(spec, status, [*pods[:2], pending(2, node="n")], after=10**5)
+    assert todo.status.phase == "Starting" and todo.sweep.wake == T0 + 10**5 + 10
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [{"active_deadline_seconds": 5}, {"scheduling_policy": SchedulingPolicy(schedule_timeout_seconds=5)}],
+)
+def test_a_limit_ends_the_wait_with_the_schedulers_words(policy):
+    spec, pods = job(1, backoff_limit=3, **policy), [pending(0, unscheduled=FULL)]
+    status = decide(spec, status_of(spec, "Pending"), pods, after=4).status
+    status = decide(spec, status, pods, after=5).status
+    assert (status.phase, status.failure.reason) == ("Failed", "Unschedulable")
+    assert FULL.message in status.failure.message
+
+
+@pytest.mark.parametrize(
+    ("container", "words"), [("main", "the image"), ("mpibootstrap", "the agent's image")]
+)
+def test_a_pull_error_shows_at_once_and_fails_at_the_timeout(container, words):
+    pods = [waiting(0), waiting(1), pulling(2, container=container)]
+    status = decide(job(), status_of(job(), "Starting"), pods, after=899).status
+    assert status.message == "2/3 pods ready; j-2: ImagePullBackOff: no"
+    failure = decide(job(), status, pods, after=900).status.failure
+    assert (failure.reason, failure.pod) == ("ImagePullFailed", "j-2") and words in failure.message
+
+
+def test_a_hopeless_pull_fails_at_once_with_no_restart():
+    spec = job(1, backoff_limit=3)
+    assert (
+        decide(spec, status_of(spec, "Starting"), [pulling(0, "InvalidImageName")]).status.phase == "Failed"
+    )
+
+
+def test_the_launchers_timeout_goes_first_and_a_peers_visible_trouble_explains_it():
+    status = status_of(job(), "Starting")
+    assert decide(job(), status, map(waiting, range(3)), after=905).status.phase == "Starting"
+    launcher = ended(live(0), 1, Report("PeerUnreachable", "connect", member=2))
+    assert (
+        decide(job(), status, [launcher, waiting(1), waiting(2)]).status.failure.reason == "PeerUnreachable"
+    )
+    assert (
+        decide(job(), status, [launcher, waiting(1), pulling(2)]).status.failure.reason == "ImagePullFailed"
+    )
+
+
+def test_a_hidden_command_that_never_shows_gets_the_hint():
+    spec = job(command=None)
+    failure = decide(spec, status_of(spec, "Starting"), map(waiting, range(3)), after=1000).status.failure
+    assert failure.reason == "StartupTimeout" and "Set command" in failure.message
+
+
+def test_a_passing_refusal_is_retried_until_the_timeout_and_a_final_one_is_not():
+    begun = decide(job(), JobStatus()).status
+    refusal = Refusal("QuotaExceeded", "exceeded quota", pod="j-0", retry_at=T0 + 5)
+    todo = decide(job(), begun, refusal=refusal)
+    assert not todo.create and todo.sweep.wake == T0 + 5
+    assert todo.status.condition("Created").reason == "QuotaExceeded"
+    assert writes(decide(job(), todo.status, after=5, refusal=refusal), todo.status) == ["create"]
+    assert writes(decide(job(), todo.status, after=5), todo.status) == ["create"]
+    assert decide(job(), begun, after=900, refusal=refusal).status.failure.reason == "QuotaExceeded"
+    assert decide(job(), begun, refusal=refusal._replace(final=True)).status.phase == "Failed"
+
+
+def test_an_invalid_job_fails_and_its_pods_are_stopped():
+    stub = replace(job(), roles=())
+    status = decide(stub, status_of(job()), [live(0)], invalid="spec.x is wrong").status
+    assert (status.phase, status.failure.reason, status.message) == (
+        "Failed",
+        "InvalidSpec",
+        "spec.x is wrong",
+    )
+    assert names(decide(stub, status, [live(0)], after=1, invalid="spec.x is wrong").sweep.stop) == ["j-0"]
