@@ -1,5 +1,6 @@
 """Assemble the image's files in /out from the programs of the build stage. docs/images.md has the layout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -123,6 +124,17 @@ def add_binaries(extensions: dict[Path, list[Path]]) -> list[Path]:
     return programs + list(copied.values())
 
 
+def check_result() -> None:
+    for program in (BUNDLE / "libexec").iterdir():
+        # Any answer to an unknown option will do: a program that patchelf broke dies of a signal.
+        if (
+            os.access(program, os.X_OK)
+            and subprocess.run([program, "-%"], capture_output=True).returncode < 0
+        ):
+            sys.exit(f"{program} crashes after patchelf; try a base with another version of patchelf")
+    subprocess.run([BUNDLE / "libexec/python3", "-I", "-S", "-B", "-c", SELF_CHECK], check=True)
+
+
 def main() -> None:
     make_folders()
     add_own_programs()
@@ -132,8 +144,7 @@ def main() -> None:
     (BUNDLE / "NOTICES").write_text(notices.text(BUILD / "LICENSE", copied + linked_in, distributions))
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", OUT], check=True)
     (OUT / "tmp").chmod(0o1777)
-    subprocess.run([BUNDLE / "libexec/python3", "-I", "-S", "-B", "-c", SELF_CHECK], check=True)
-    subprocess.run([BUNDLE / "libexec/ssh", "-V"], check=True, stderr=sys.stdout)
+    check_result()
 
 
 if __name__ == "__main__":

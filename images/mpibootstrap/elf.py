@@ -33,8 +33,9 @@ def strip(binary: Path) -> None:
 
 def confine_program(program: Path, loader: Path, folders: list[Path]) -> None:
     # RPATH, unlike RUNPATH, also serves the libraries' own needs and dlopen.
-    _output("patchelf", "--set-interpreter", loader, program)
     _output("patchelf", "--force-rpath", "--set-rpath", ":".join(map(str, folders)), program)
+    # Second, and in a call of its own: otherwise patchelf 0.18 breaks Debian 13's Python.
+    _output("patchelf", "--set-interpreter", loader, program)
 
 
 def confine_library(library: Path, folders: list[Path]) -> None:

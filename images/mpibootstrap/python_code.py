@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 UNUSED_STDLIB = """
     __phello__ _aix_support.py _osx_support.py antigravity.py config-* curses dbm dist-packages distutils
     ensurepip idlelib lib-dynload lib2to3 pydoc_data site-packages sitecustomize.py sqlite3 test this.py
-    tkinter turtle.py turtledemo venv _pyrepl
+    tkinter turtle.py turtledemo venv
 """.split()  # noqa: SIM905
 UNUSED_EXTENSIONS = """
     _crypt _ctypes_test _curses* _dbm _gdbm _sqlite3 _test* _tkinter _uuid _xx* audioop nis ossaudiodev
