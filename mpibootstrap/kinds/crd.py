@@ -81,7 +81,7 @@ def _schema_of(hint: Any) -> Json:
     if origin in (types.UnionType, typing.Union):
         return _schema_of(arguments[0])
     if origin is typing.Literal:
-        # No enum: a controller may be newer than its CRD, since Helm never upgrades one.
+        # No enum: during an upgrade or a rollback, the controller and the CRD differ in version.
         return field("string", f"One of {', '.join(arguments)}.")
     if origin is tuple:
         return array(_schema_of(arguments[0]))

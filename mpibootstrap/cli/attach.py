@@ -1,0 +1,145 @@
+"""Runs a job in the foreground: shows its progress and output, and cancels it on a signal."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from mpibootstrap.cli import formats
+from mpibootstrap.cli.progress import Progress
+from mpibootstrap.client.backend import Backend, Job, Notice, Output
+from mpibootstrap.errors import Error, NotFound
+from mpibootstrap.model.spec import Json
+from mpibootstrap.model.status import Failure, JobStatus
+
+_SIGPIPE = 13
+# More than a failure's last lines can hold.
+_REMEMBERED_BYTES = 64 * 1024
+
+
+def exit_code(status: JobStatus) -> int:
+    if status.phase == "Succeeded":
+        return 0
+    return status.exit_code if status.exit_code and 0 < status.exit_code < 256 else 1
+
+
+class Attachment:
+    def __init__(self, backend: Backend, output: BinaryIO) -> None:
+        self._backend, self._output = backend, output
+        self._progress = Progress()
+        self._signal = 0
+        self._cancel = threading.Event()
+        self._shown = b""
+        self._mid_line = False
+        self._failure: Failure | None = None
+
+    def run(self, manifest: Json) -> tuple[Job, int]:
+        """The job as last seen, and the code to exit with."""
+        with self._signals():
+            job = self._backend.create(manifest)
+            # In a thread, so that what the ranks print as they stop is still shown.
+            threading.Thread(target=self._cancel_when_asked, args=(job,), daemon=True).start()
+            try:
+                job = self._follow(job)
+            except NotFound:
+                if not self._signal:
+                    raise
+            except KeyboardInterrupt:
+                self._backend.cancel(job)
+                self._say(f"{job.name}: cancelled; not waiting for its pods to stop")
+                return job, 128 + self._signal
+            finally:
+                self._progress.clear()
+        if self._signal:
+            self._backend.cancel(job)
+            self._backend.await_gone(job, None)
+            self._say(f"{job.name}: cancelled")
+            return job, 128 + self._signal
+        self._conclude(job)
+        return job, exit_code(job.status)
+
+    def _follow(self, job: Job) -> Job:
+        self._progress.show(f"{job.name}: submitted")
+        job = self._backend.await_pickup(job)
+        with contextlib.closing(self._backend.follow(job, [job.launcher])) as events:
+            for event in events:
+                if isinstance(event, Output):
+                    self._write(event.data)
+                elif isinstance(event, Notice):
+                    self._say(f"{job.name}: {event.text}")
+                else:
+                    job = event
+                    self._show(job)
+        return job
+
+    def _write(self, data: bytes) -> None:
+        self._progress.clear()
+        self._shown = (self._shown + data)[-_REMEMBERED_BYTES:]
+        self._mid_line = self._output.isatty() and not data.endswith(b"\n")
+        try:
+            self._output.write(data)
+            self._output.flush()
+        except BrokenPipeError:
+            # As with any program in a pipeline, the reader's end is the job's.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._output.fileno())
+            self._ask_to_cancel(_SIGPIPE)
+
+    def _show(self, job: Job) -> None:
+        status = job.status
+        if status.finished or self._signal:
+            return
+        if status.failure and status.failure != self._failure:
+            self._failure = status.failure
+            self._say(f"{job.name}: attempt {status.failure.attempt} failed: {formats.cause(status.failure)}")
+        line = f"{job.name}: {status.phase}" + (f": {status.message}" if status.message else "")
+        # The live line would wipe an unfinished line of output.
+        self._progress.show(line, waiting=status.phase != "Running" and not self._mid_line)
+
+    def _conclude(self, job: Job) -> None:
+        status = job.status
+        if status.warning:
+            self._say(f"{job.name}: warning: {status.warning}")
+        if status.phase == "Succeeded":
+            self._say(f"{job.name}: Succeeded")
+            return
+        self._say(
+            f"{job.name}: Failed: {formats.cause(status.failure) if status.failure else status.message}"
+        )
+        if status.failure:
+            for line in formats.last_lines(status.failure, self._shown.decode(errors="replace")):
+                self._say(line)
+
+    def _say(self, text: str) -> None:
+        self._progress.say(f"\n{text}" if self._mid_line else text)
+        self._mid_line = False
+
+    def _ask_to_cancel(self, number: int) -> None:
+        if not self._signal:
+            self._signal = number
+            self._cancel.set()
+
+    def _cancel_when_asked(self, job: Job) -> None:
+        self._cancel.wait()
+        self._progress.clear()
+        if self._signal == signal.SIGINT:
+            self._say(f"{job.name}: cancelling; press Ctrl-C again to leave without waiting")
+        try:
+            self._backend.cancel(job)
+        except Error as error:
+            self._say(f"{job.name}: could not cancel it: {error}")
+
+    @contextlib.contextmanager
+    def _signals(self) -> Iterator[None]:
+        def handle(number: int, frame: object) -> None:
+            if self._signal:
+                raise KeyboardInterrupt
+            self._ask_to_cancel(number)
+
+        before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,108 @@
+"""mpibootstrap run"""
+
+import argparse
+import os
+import sys
+
+from mpibootstrap.cli import formats, options
+from mpibootstrap.cli.attach import Attachment
+from mpibootstrap.client import backend, builder, manifests
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.model.spec import Json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [FLAGS] (--image IMAGE [-- COMMAND...] | --local -- COMMAND... | -f FILE)"
+    add = parser.add_argument
+    add("-f", "--filename", metavar="FILE", help="a ParallelJob manifest, or - for standard input")
+    add("--image", help="an image that has MPI and /bin/sh")
+    add("--local", action="store_true", help="run on this machine, with its own MPI and no cluster")
+    add("--nodes", type=options.at_least(1), metavar="N", help="pods that run ranks (default: 1)")
+    add(
+        "--nproc-per-node",
+        type=builder.count_or_word,
+        metavar="N",
+        help="slots on each node: a number, auto, cpu or gpu (default: 1)",
+    )
+    add("--name", help="the job's name (default: mpi- and five letters)")
+    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
+    add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
+    add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
+    add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
+    add("--detach", action="store_true", help="print the job's name and leave it running")
+    add("--dry-run", action="store_true", help="print the ParallelJob and submit nothing")
+    options.add_output(parser, "print the job on stdout at the end; its output then goes to stderr")
+    options.add_cluster(parser)
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="default: the image's ENTRYPOINT")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.command[:1] == ["--"]:
+        del args.command[0]
+    if args.local and args.detach:
+        raise InvalidJob("A local job ends with this command, so --local cannot go with --detach.")
+    manifest = _from_flags(args) if args.filename is None else _from_file(args)
+    if args.dry_run:
+        sys.stdout.write(formats.dump(manifest, args.output or "yaml"))
+        return 0
+    namespace = args.namespace or manifest["metadata"].get("namespace")
+    place = backend.connect(namespace, args.context, args.kubeconfig, args.local)
+    if args.detach:
+        job = place.await_pickup(place.create(manifest))
+        sys.stdout.write(formats.dump(job.manifest, args.output) if args.output else f"{job.name}\n")
+        return 0
+    job, code = Attachment(place, (sys.stderr if args.output else sys.stdout).buffer).run(manifest)
+    if args.local:
+        place.await_gone(job, None)
+    if args.output:
+        sys.stdout.write(formats.dump(job.manifest, args.output))
+    return code
+
+
+def _from_flags(args: argparse.Namespace) -> Json:
+    if not (args.image or args.local):
+        raise InvalidJob(
+            "Say what to run: --image IMAGE for a cluster, --local for this machine, or -f FILE."
+        )
+    if args.local and args.image:
+        formats.note("--local uses this machine's programs, so --image is ignored")
+    manifest = builder.parallel_job(
+        args.command,
+        image=args.image,
+        nodes=args.nodes or 1,
+        nproc_per_node=1 if args.nproc_per_node is None else args.nproc_per_node,
+        name=args.name,
+        env=dict(map(_variable, args.env or ())),
+        cpu=args.cpu,
+        memory=args.memory,
+        gpu=args.gpu,
+    )
+    if args.namespace:
+        manifest["metadata"]["namespace"] = args.namespace
+    return manifest
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals and name not in os.environ:
+        raise InvalidJob(f"--env {name}: it is not set here. Give a value with --env {name}=VALUE.")
+    return name, value if equals else os.environ[name]
+
+
+def _from_file(args: argparse.Namespace) -> Json:
+    for flag in ("image", "env", "cpu", "memory", "gpu", "command"):
+        if getattr(args, flag):
+            given = "A command" if flag == "command" else f"--{flag}"
+            raise InvalidJob(f"{given} cannot go with -f. Set it in the manifest's pod template.")
+    (manifest,), others = manifests.read_one(args.filename)
+    if others:
+        formats.note(f"only the job is submitted; use kubectl apply for {', '.join(others)}")
+    for part, key, value in (
+        ("metadata", "name", args.name),
+        ("spec", "numNodes", args.nodes),
+        ("spec", "numProcPerNode", args.nproc_per_node),
+    ):
+        if value is not None and isinstance(given_part := manifest.get(part) or {}, dict):
+            manifest[part] = {**given_part, key: value}
+    with manifests.blame(args.filename):
+        return manifests.prepare(manifest, args.namespace)[0]

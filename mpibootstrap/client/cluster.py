@@ -1,0 +1,152 @@
+"""Jobs on a cluster."""
+
+import contextlib
+import re
+import time
+from collections.abc import Generator, Iterator, Sequence
+
+from mpibootstrap.client import manifests, podlog, refusals
+from mpibootstrap.client.backend import Event, Job, Notice
+from mpibootstrap.client.builder import NO_IMAGE
+from mpibootstrap.client.follow import follow
+from mpibootstrap.client.presence import NoController
+from mpibootstrap.client.refusals import explained
+from mpibootstrap.client.watch import JOBS, changes, owned_pods
+from mpibootstrap.errors import ClusterError, InvalidJob, NotFound, Timeout
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.errors import ApiError, NoConfig
+from mpibootstrap.model.spec import JobSpec, Json, Role
+
+# On top of the pods' grace period, for a deletion or a suspend.
+_STOP_SECONDS = 120
+
+
+def open_api(kubeconfig: str | None, context: str | None) -> Api:
+    try:
+        return Api(kubeconfig, context)
+    except NoConfig as error:
+        raise NoConfig(f"{error} `mpibootstrap run --local` needs no cluster.") from error
+
+
+class Cluster:
+    def __init__(self, api: Api, namespace: str | None) -> None:
+        self.api = api
+        self.namespace = namespace or api.namespace
+
+    def create(self, manifest: Json) -> Job:
+        manifest, spec = manifests.prepare(manifest, self.namespace)
+        if any(role.container["image"] == NO_IMAGE for role in spec.roles):
+            raise InvalidJob("A job on a cluster needs an image. Give one, or run it locally.")
+        for role in spec.roles:
+            self._try_template(spec, role)
+        try:
+            return Job(self.api.create(manifest, strict=True))
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                raise InvalidJob(
+                    f"A job named {spec.name} exists already in namespace {self.namespace}. "
+                    f"Choose another name, or remove it with: mpibootstrap delete {spec.name}"
+                ) from error
+            raise refusals.explain(error, self.namespace) from error
+
+    def await_pickup(self, job: Job) -> Job:
+        try:
+            events = changes(self.api, job)
+            return next(each for each in events if isinstance(each, Job) and each.manifest.get("status"))
+        except NoController as error:
+            # Or it would start whenever a controller appears, with nobody expecting it.
+            with contextlib.suppress(ClusterError):
+                self.api.delete(JOBS, job.namespace, job.name, job.uid)
+                error = NoController(f"{error} The job was removed.")
+            raise error from None
+
+    def get(self, name: str) -> Job:
+        # An empty name would address every job.
+        if not re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name):
+            raise refusals.no_job(name, self.namespace)
+        with explained(self.namespace):
+            return Job(self.api.get(JOBS, self.namespace, name))
+
+    def jobs(self, all_namespaces: bool = False) -> list[Job]:
+        with explained(self.namespace):
+            return [Job(each) for each in self.api.list(JOBS, "" if all_namespaces else self.namespace).items]
+
+    def watch(self, job: Job, deadline: float | None = None) -> Iterator[Job | Notice]:
+        for event in changes(self.api, job, deadline):
+            yield event
+            if isinstance(event, Job) and event.status.finished:
+                return
+
+    def read_log(self, job: Job, pod: str) -> Iterator[bytes]:
+        return podlog.read(self.api, job, pod)
+
+    def follow(self, job: Job, pods: Sequence[str]) -> Generator[Event, None, None]:
+        return follow(self.api, job, pods, self.watch(job))
+
+    def set_suspended(self, job: Job, suspended: bool, timeout: float | None) -> None:
+        if job.status.finished:
+            raise InvalidJob(f"Job {job.name} has {job.status.phase.lower()}, so there is nothing to change.")
+        patch = {"metadata": {"uid": job.uid}, "spec": {"runPolicy": {"suspend": suspended}}}
+        with explained(job.namespace):
+            job = Job(self.api.patch(JOBS, job.namespace, job.name, patch))
+        if timeout == 0:
+            return None
+        generation, deadline = job.manifest["metadata"]["generation"], _deadline(job, timeout)
+        for event in self.watch(job, deadline):
+            if isinstance(event, Job) and (event.status.observed_generation or 0) >= generation:
+                if event.status.finished:
+                    raise InvalidJob(f"Job {job.name} has {event.status.phase.lower()} meanwhile.")
+                if (event.status.phase == "Suspended") == suspended:
+                    return self._await_no_pods(job, deadline) if suspended else None
+        raise Timeout(f"Job {job.name} has not changed yet. See: mpibootstrap status {job.name}")
+
+    def cancel(self, job: Job) -> None:
+        # In the foreground, so that the job is the last thing to go.
+        with explained(job.namespace):
+            self.api.delete(JOBS, job.namespace, job.name, job.uid, propagation="Foreground")
+
+    def await_gone(self, job: Job, timeout: float | None) -> None:
+        if timeout == 0:
+            return
+        with contextlib.suppress(NotFound):
+            for _ in changes(self.api, job, _deadline(job, timeout)):
+                pass
+            raise self._still_there(job)
+
+    def _await_no_pods(self, job: Job, deadline: float) -> None:
+        with explained(job.namespace):
+            while owned_pods(self.api, job):
+                if time.monotonic() > deadline:
+                    raise self._still_there(job)
+                time.sleep(0.3)
+
+    def _still_there(self, job: Job) -> Timeout:
+        left: list[str] = []
+        with contextlib.suppress(ClusterError):
+            left = [pod["metadata"]["name"] for pod in owned_pods(self.api, job)]
+        if not left:
+            return Timeout(f"Job {job.name} is still being deleted. See: kubectl describe pjob {job.name}")
+        return Timeout(
+            f"Job {job.name} still has {len(left)} stopping pods. A lost node or a finalizer can hold one. "
+            f"See: kubectl describe pod --namespace {job.namespace} {left[0]}"
+        )
+
+    def _try_template(self, job: JobSpec, role: Role) -> None:
+        """Only the API server knows every pod field. Its other refusals are the controller's to report."""
+        meta = {**role.template.get("metadata", {}), "name": job.name, "namespace": job.namespace}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": role.template["spec"]}
+        try:
+            self.api.create(pod, dry_run=True, strict=True)
+        except ApiError as error:
+            _, undecodable, fault = error.message.partition("cannot be handled as a Pod: ")
+            if error.status == 422 and any(cause.startswith("FieldValue") for cause in error.causes):
+                fault = error.message.partition("is invalid: ")[2]
+            elif not undecodable:
+                return
+            place = "spec.template" if role.runs_ranks else "spec.launcher.template"
+            fault = fault.removeprefix("strict decoding error: ")
+            raise InvalidJob(f"{place} is not a valid pod on this cluster: {fault}.") from error
+
+
+def _deadline(job: Job, timeout: float | None) -> float:
+    return time.monotonic() + (job.grace_period + _STOP_SECONDS if timeout is None else timeout)

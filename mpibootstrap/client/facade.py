@@ -1,0 +1,88 @@
+"""The public Client."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mpibootstrap.client import manifests
+from mpibootstrap.client.backend import Job, Notice, Output, connect
+from mpibootstrap.errors import Timeout
+from mpibootstrap.model.status import JobStatus
+
+log = logging.getLogger("mpibootstrap")
+
+
+class Client:
+    """Jobs in one namespace of a cluster or, with local=True, on this machine.
+
+    The cluster is found as kubectl finds it. Every method raises only subclasses of mpibootstrap.Error.
+    """
+
+    def __init__(
+        self,
+        *,
+        namespace: str | None = None,
+        context: str | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        local: bool = False,
+    ) -> None:
+        self._backend = connect(namespace, context, os.fspath(kubeconfig) if kubeconfig else None, local)
+
+    def submit(self, job: Mapping[str, Any] | str | os.PathLike[str]) -> str:
+        """Starts a job, from a manifest or the path of one, and returns its name."""
+        if not isinstance(job, Mapping):
+            (job,), others = manifests.read_one(job)
+            if others:
+                log.warning("only the job is submitted, not %s", ", ".join(others))
+        return self._backend.await_pickup(self._backend.create(dict(job))).name
+
+    def status(self, name: str) -> JobStatus:
+        return self._backend.get(name).status
+
+    def list(self) -> dict[str, JobStatus]:
+        """Every job's status, by name."""
+        return {job.name: job.status for job in self._backend.jobs()}
+
+    def wait(self, name: str, *, timeout: float | None = None) -> JobStatus:
+        """The status once the job has succeeded or failed. After a Timeout the job runs on."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        job = self._backend.get(name)
+        for event in self._backend.watch(job, deadline):
+            if isinstance(event, Job):
+                job = event
+            else:
+                log.warning("%s: %s", name, event.text)
+        if not job.status.finished:
+            state = f"{job.status.phase} ({job.status.message})" if job.status.message else job.status.phase
+            raise Timeout(f"Job {name} is still {state} after {timeout:g} s.")
+        return job.status
+
+    def logs(self, name: str, *, pod: str | None = None, follow: bool = False) -> Iterator[bytes]:
+        """The job's output, or one pod's, in pieces of any size. With follow, until the job ends."""
+        job = self._backend.get(name)
+        return self._follow(job, job.pod(pod)) if follow else self._backend.read_log(job, job.pod(pod))
+
+    def suspend(self, name: str, *, timeout: float | None = None) -> None:
+        """Returns once the job's pods are gone."""
+        self._backend.set_suspended(self._backend.get(name), True, timeout)
+
+    def resume(self, name: str, *, timeout: float | None = None) -> None:
+        """Returns once the controller has begun a new attempt."""
+        self._backend.set_suspended(self._backend.get(name), False, timeout)
+
+    def delete(self, name: str, *, timeout: float | None = None) -> None:
+        """Returns once the job and all that it made are gone. Its ranks get SIGTERM and the grace period."""
+        job = self._backend.get(name)
+        self._backend.cancel(job)
+        self._backend.await_gone(job, timeout)
+
+    def _follow(self, job: Job, pod: str) -> Iterator[bytes]:
+        with contextlib.closing(self._backend.follow(job, [pod])) as events:
+            for event in events:
+                if isinstance(event, Output):
+                    yield event.data
+                elif isinstance(event, Notice):
+                    log.warning("%s: %s", job.name, event.text)

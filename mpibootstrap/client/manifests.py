@@ -1,0 +1,107 @@
+"""Reads manifest files, finds the jobs in them, and makes a job ready to submit."""
+
+import contextlib
+import os
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kinds.openapi import show
+from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.protocol.report import printable
+
+# What `kubectl get -o yaml` adds, which a new job must not carry.
+_SET_BY_SERVER = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+)
+# No digits, which some MPIs parse out of host names, and no vowels, so that it spells nothing.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz"
+
+
+class Contents(NamedTuple):
+    jobs: list[Json]
+    # The other objects, each as "ConfigMap name".
+    others: list[str]
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    """At least one job, not yet validated. The path - is standard input. Raises InvalidJob."""
+    from mpibootstrap.kinds import documents
+
+    with blame(path):
+        try:
+            with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+                data = file.read(documents.MAX_BYTES + 1)
+        except OSError as error:
+            raise InvalidJob(f"cannot read it: {error.strerror}.") from None
+        objects = list(_objects(documents.parse(data)))
+        jobs = [each for each in objects if each["kind"] == paralleljob.KIND]
+        others = [_title(each) for each in objects if each["kind"] != paralleljob.KIND]
+        if not jobs:
+            found = f"only {', '.join(others[:5])}" if others else "or anything else"
+            raise InvalidJob(f"it holds no {paralleljob.KIND}, {found}.")
+        return Contents(jobs, others)
+
+
+def read_one(path: str | os.PathLike[str]) -> Contents:
+    contents = read(path)
+    if len(contents.jobs) > 1:
+        with blame(path):
+            raise InvalidJob(f"it holds {len(contents.jobs)} jobs. Give one, or use kubectl apply.")
+    return contents
+
+
+@contextlib.contextmanager
+def blame(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Puts the file's name before the message of an InvalidJob."""
+    try:
+        yield
+    except InvalidJob as error:
+        raise InvalidJob(f"{'standard input' if path == '-' else os.fspath(path)}: {error}") from None
+
+
+def prepare(manifest: Json, namespace: str | None = None) -> tuple[Json, JobSpec]:
+    """A valid copy with a name, and with the namespace if one is given. Raises InvalidJob."""
+    job = {key: value for key, value in manifest.items() if key != "status"}
+    if isinstance(job.get("metadata"), dict):
+        meta = job["metadata"] = {k: v for k, v in job["metadata"].items() if k not in _SET_BY_SERVER}
+        if not meta.get("name") and isinstance(meta.get("generateName"), str):
+            meta["name"] = meta["generateName"] + "".join(random.SystemRandom().choices(_SUFFIX_LETTERS, k=5))
+        if namespace and (meta.get("namespace") or namespace) != namespace:
+            raise InvalidJob(
+                f"metadata.namespace is {show(meta['namespace'])}, but the job is being submitted to "
+                f"{namespace}. Change one of them."
+            )
+        if namespace:
+            meta["namespace"] = namespace
+    spec = paralleljob.to_spec(job)
+    return {"apiVersion": paralleljob.API_VERSION, "kind": paralleljob.KIND, **job}, spec
+
+
+def _objects(documents: list[Any]) -> Iterator[Json]:
+    for number, each in enumerate(documents, 1):
+        if isinstance(each, list):
+            yield from _objects(each)
+        elif not isinstance(each, dict) or not all(
+            isinstance(each.get(k), str) for k in ("apiVersion", "kind")
+        ):
+            raise InvalidJob(f"document {number} is not a Kubernetes object: it needs apiVersion and kind.")
+        elif each["kind"].endswith("List") and isinstance(each.get("items"), list):
+            yield from _objects(each["items"])
+        else:
+            yield each
+
+
+def _title(obj: Json) -> str:
+    name = obj["metadata"].get("name") if isinstance(obj.get("metadata"), dict) else None
+    return printable(f"{obj['kind']} {name or ''}".strip()[:100])

@@ -1,0 +1,133 @@
+"""Watches one job, through API outages, and notices when no controller acts on it."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+
+from mpibootstrap.client import presence, refusals
+from mpibootstrap.client.backend import Job, Notice
+from mpibootstrap.errors import ClusterError, NotFound
+from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.kube.resources import PODS, Resource
+from mpibootstrap.model import names
+from mpibootstrap.model.spec import Json
+
+JOBS = Resource(paralleljob.API_VERSION, paralleljob.PLURAL)
+
+OUTAGE_SECONDS = 300
+# How long a controller may leave work undone: where it is seen to be down, where it cannot be seen (a
+# standby takes over within this time), and where it is seen to be up.
+DOWN_SECONDS = 3
+UNSEEN_SECONDS = 20
+BUSY_SECONDS = 120
+_CHECK_SECONDS = 30
+
+
+def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job | Notice]:
+    """The job as given, then each change until the deadline. Raises NotFound once it is deleted."""
+    deadline = math.inf if deadline is None else deadline
+    patience = _Patience(api)
+    broken_since: float | None = None
+    yield job
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            # A fresh read makes up for whatever a broken or expired watch has missed.
+            listing = api.list(JOBS, job.namespace, fields=f"metadata.name={job.name}")
+            if broken_since is not None:
+                broken_since = None
+                yield Notice("the cluster answers again")
+            job = _same_job(job, listing.items[0] if listing.items else None)
+            yield job
+            seconds = math.ceil(min(left, patience.check(job)))
+            events = api.watch(
+                JOBS, job.namespace, listing.resource_version, "", f"metadata.name={job.name}", seconds
+            )
+            for kind, obj in events:
+                if kind != "BOOKMARK":
+                    job = _same_job(job, obj)
+                    yield job
+                if kind == "DELETED":
+                    _same_job(job, None)
+        except presence.NoController:
+            raise
+        except ClusterError as error:
+            status = error.status if isinstance(error, ApiError) else 0
+            if isinstance(error, ApiError) and status in (401, 403, 404) and broken_since is None:
+                raise refusals.explain(error, job.namespace) from error
+            if broken_since is None and status != 410:
+                broken_since = time.monotonic()
+                yield Notice(f"lost the cluster; trying again for {OUTAGE_SECONDS} s. {error}")
+            if broken_since is not None and time.monotonic() - broken_since > OUTAGE_SECONDS:
+                raise ClusterError(
+                    f"No answer for {OUTAGE_SECONDS} s: {error} The job may still be running. "
+                    f"Pick it up with: mpibootstrap logs --follow {job.name}"
+                ) from error
+            patience = _Patience(api)
+            time.sleep(0.5)
+
+
+def owned_pods(api: Api, job: Job) -> list[Json]:
+    pods = api.list(PODS, job.namespace, f"{names.JOB_LABEL}={job.name}").items
+    return [pod for pod in pods if owns(job, pod)]
+
+
+def owns(job: Job, obj: Json) -> bool:
+    return any(owner["uid"] == job.uid for owner in obj["metadata"].get("ownerReferences", ()))
+
+
+def _same_job(job: Job, obj: Json | None) -> Job:
+    if obj is None or obj["metadata"]["uid"] != job.uid:
+        raise NotFound(f"Job {job.name} was deleted.")
+    return Job(obj)
+
+
+class _Patience:
+    """Times how long a job that needs the controller has gone without a change."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._version = ""
+        self._since = 0.0
+
+    def check(self, job: Job) -> float:
+        """Raises NoController, or returns the seconds until the next check."""
+        meta, now = job.manifest["metadata"], time.monotonic()
+        if "deletionTimestamp" in meta or job.status.finished:
+            return _CHECK_SECONDS
+        unseen = (job.status.observed_generation or 0) < meta["generation"]
+        if not unseen and not self._launcher_has_ended(job):
+            self._version = ""
+            return _CHECK_SECONDS
+        if meta["resourceVersion"] != self._version:
+            self._version, self._since = meta["resourceVersion"], now
+        # A job under way is worth waiting out an upgrade for, and its pods may still be stopping.
+        waited = now - self._since - (0 if unseen else BUSY_SECONDS + job.grace_period)
+        if waited >= DOWN_SECONDS:
+            limit, advice = self._limit(job.namespace)
+            if waited >= limit:
+                raise presence.NoController(
+                    f"No controller has acted on job {job.name} for {now - self._since:.0f} s. {advice}"
+                )
+        return DOWN_SECONDS
+
+    def _limit(self, namespace: str) -> tuple[int, str]:
+        try:
+            fault = presence.fault(presence.controllers(self._api), namespace)
+        except ApiError:
+            return UNSEEN_SECONDS, f"{presence.UNSEEN}."
+        return (DOWN_SECONDS, fault) if fault else (BUSY_SECONDS, "It is running, so its log should say why.")
+
+    def _launcher_has_ended(self, job: Job) -> bool:
+        if job.status.phase in ("Restarting", "Suspended"):
+            return False
+        with contextlib.suppress(ApiError):
+            pod = self._api.find(PODS, job.namespace, job.launcher)
+            return (
+                pod["status"].get("phase") in ("Succeeded", "Failed")
+                if pod
+                else job.status.phase == "Running"
+            )
+        return False
