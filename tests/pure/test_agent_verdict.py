@@ -1,0 +1,62 @@
+"""The launcher's judgement of how a job ended."""
+
+from mpibootstrap.agent import causes
+from mpibootstrap.agent.verdict import Ending, Usage, decide
+from mpibootstrap.protocol.report import Report
+
+BUSY = {member: Usage([str(member)], False, False, True) for member in (0, 1)}
+ENDING = Ending(["j-0", "j-1"], [1, 1], 0, "", BUSY, [])
+
+
+def judged(**facts):
+    code, report = decide(ENDING._replace(**facts))
+    return code, report.reason, report.member, report.rank
+
+
+def died(rank, code):
+    return causes.rank_ended(rank, code)._replace(member=rank)
+
+
+def test_mpiruns_zero_is_not_trusted_after_a_rank_was_killed():
+    assert judged(faults=[died(1, -15)], direct=True) == (143, "RankFailed", 1, 1)
+
+
+def test_a_script_may_deal_with_a_fault():
+    assert judged(faults=[died(1, 3)]) == (0, "Completed", None, None)
+
+
+def test_a_rank_killed_in_the_clear_up_is_not_the_cause():
+    assert judged(code=7, faults=[died(0, -9), died(1, 7)]) == (7, "RankFailed", 1, 1)
+
+
+def test_an_mpirun_that_we_stopped_gets_the_ranks_code():
+    assert judged(code=-9, faults=[died(1, 3)], unstuck=True) == (3, "RankFailed", 1, 1)
+
+
+def test_ranks_that_were_told_to_stop_did_not_finish():
+    stop = Report("Terminated", member=0)
+    assert judged(interruption=stop, ranks_interrupted=True) == (143, "Terminated", 0, None)
+    assert judged(interruption=stop, code=5)[0] == 5
+
+
+def test_memory_is_the_cause_behind_a_killed_rank():
+    usage = BUSY | {1: BUSY[1]._replace(out_of_memory=True)}
+    output = "mpirun noticed that process rank 1 with PID 0 on node j-1 exited on signal 9 (Killed).\n"
+    assert judged(code=137, usage=usage, output=output) == (137, "OutOfMemory", 1, 1)
+    assert judged(usage=usage)[:2] == (0, "Completed")
+
+
+def test_a_scripts_ssh_check_does_not_count_as_work():
+    usage = BUSY | {1: Usage([], True, False, True)}
+    assert "ran nothing (j-1)" in decide(ENDING._replace(usage=usage))[1].warning
+    assert judged(usage=usage, strict=True)[:2] == (1, "NotDistributed")
+    only_ssh = usage | {0: Usage([], False, False, True)}
+    assert decide(ENDING._replace(usage=only_ssh))[1].warning == ""
+
+
+def test_the_programs_last_words_outlast_mpiruns_banner():
+    rule = "-" * 74
+    output = f"ValueError: bad\n{rule}\nPrimary job  terminated normally, but\nmore\n{rule}\n"
+    assert causes.last_lines(output) == "ValueError: bad"
+    useful = f"{rule}\nThere are not enough slots\n{rule}"
+    assert causes.last_lines(useful + "\n") == useful

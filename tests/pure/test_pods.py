@@ -1,0 +1,82 @@
+"""How the agent is fitted into the user's pod template."""
+
+from decimal import Decimal
+
+import pytest
+
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.kinds.paralleljob import to_spec
+from mpibootstrap.model import pods, resources
+from mpibootstrap.model.spec import Site
+from mpibootstrap.protocol import layout
+from tests.support import world
+
+
+def spec_of(member=0, site=None, slots=1, **template):
+    job = to_spec(world.job(world.template("image", **template), numProcPerNode=slots))
+    return pods.pod(job, job.members[member], 0, site or Site("agent"))["spec"]
+
+
+def slots_of(wanted, **sizes):
+    job = to_spec(world.job(world.template("image", resources=sizes), numProcPerNode=wanted))
+    agent = pods.agent_settings(job, job.members[1], 0)
+    return agent.slots, agent.cpus
+
+
+@pytest.mark.parametrize(
+    "name", ["nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "nvidia.com/mig-1g.5gb", "google.com/tpu"]
+)
+def test_accelerators_of_any_vendor_are_slots(name):
+    limits = {name: 4, "nvidia.com/gpumem": 8000, "rdma/hca": 1}
+    assert slots_of("gpu", limits=limits)[0] == slots_of("auto", limits=limits)[0] == 4
+    assert slots_of("cpu", limits=limits)[0] is None
+
+
+def test_cpu_slots_follow_the_request_then_the_limit():
+    assert slots_of("auto", requests={"cpu": "2500m"}, limits={"cpu": 8}) == (None, 2.5)
+    assert slots_of("cpu", limits={"cpu": 8}) == (None, 8)
+
+
+def test_gpu_with_none_is_an_error():
+    with pytest.raises(InvalidJob, match="numProcPerNode"):
+        slots_of("gpu", limits={"cpu": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("500m", "0.5"), (2, "2"), (0.1, "0.1"), ("1Ki", "1024"), ("1e3", "1000"), ("1E", "1e18")],
+)
+def test_quantities(text, value):
+    assert resources.quantity(text) == Decimal(value)
+
+
+def test_the_init_container_has_the_jobs_size_and_rights_but_no_device():
+    limits, policy = {"cpu": 2, "memory": "1Gi"}, {"runAsUser": 5}
+    spec = spec_of(resources={"limits": limits | {"nvidia.com/gpu": 1}}, securityContext=policy)
+    (copier,) = spec["initContainers"]
+    assert (copier["resources"], copier["securityContext"]) == ({"limits": limits}, policy)
+
+
+def test_the_users_own_shared_memory_wins():
+    own = {"name": "mine", "mountPath": "/dev/shm/"}
+    spec = spec_of(volumeMounts=[own], pod={"volumes": [{"name": "mine", "emptyDir": {}}]})
+    assert [each for each in spec["containers"][0]["volumeMounts"] if "shm" in each["mountPath"]] == [own]
+
+
+def test_a_token_is_mounted_only_for_a_named_account():
+    assert spec_of()["automountServiceAccountToken"] is False
+    assert "automountServiceAccountToken" not in spec_of(pod={"serviceAccountName": "mine"})
+
+
+def test_only_a_launcher_with_no_command_gets_the_hook():
+    def preload(spec):
+        return [each["value"] for each in spec["containers"][0]["env"] if each["name"] == "LD_PRELOAD"]
+
+    assert preload(spec_of()) == [layout.ENTRY_HOOK]
+    assert preload(spec_of(member=1)) == preload(spec_of(command=["mpirun"])) == []
+
+
+def test_the_agents_pull_secrets_join_the_users():
+    site = Site("agent", agent_pull_secrets=("mirror", "mine"))
+    spec = spec_of(site=site, pod={"imagePullSecrets": [{"name": "mine"}]})
+    assert spec["imagePullSecrets"] == [{"name": "mine"}, {"name": "mirror"}]
