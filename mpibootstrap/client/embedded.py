@@ -25,8 +25,6 @@ class Embedded:
         manifest, spec = manifests.prepare(manifest, self._given_namespace)
         if spec.name in self._jobs:
             raise InvalidJob(f"A job named {spec.name} exists already. Delete it, or choose another name.")
-        if not spec.roles[0].container.get("command"):
-            raise InvalidJob("A local job has no image and so no ENTRYPOINT. Give it a command.")
         manifest["metadata"]["creationTimestamp"] = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         self._jobs[spec.name] = (manifest, LocalJob(spec))
         return self.get(spec.name)

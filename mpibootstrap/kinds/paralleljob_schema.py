@@ -29,7 +29,7 @@ FIXED_WHILE_ACTIVE = (
 )
 
 _SCHEDULING_POLICY = record(
-    "For the gang scheduler that the controller was installed with.",
+    "Queueing. All but scheduleTimeoutSeconds need a controller installed with a gang scheduler.",
     {
         "minAvailable": integer(
             "Pods that must fit before any starts. All of them unless set.", 1, MAX_NODES + 1
@@ -40,7 +40,7 @@ _SCHEDULING_POLICY = record(
         },
         "queue": field("string", "The Volcano queue.", maxLength=253),
         "priorityClass": field("string", "The PodGroup's priority class, for Volcano.", maxLength=253),
-        "scheduleTimeoutSeconds": integer("How long scheduler-plugins waits for the whole group.", 1),
+        "scheduleTimeoutSeconds": integer("The job fails if its pods are not all scheduled in this time.", 1),
     },
 )
 
@@ -66,7 +66,12 @@ _RUN_POLICY = record(
             default=RunPolicy.startup_timeout_seconds,
         ),
         "ttlSecondsAfterFinished": integer("The job is deleted this long after it ends.", 0),
-        "cleanPodPolicy": choice("Which pods are deleted when the job ends.", "None", "Running", "All"),
+        "cleanPodPolicy": choice(
+            "Which pods are deleted when the job ends. With None, they are stopped and kept for their logs.",
+            "None",
+            "Running",
+            "All",
+        ),
         "suspend": field("boolean", "Frees every pod. Resuming starts a new attempt.", default=False),
         "schedulingPolicy": _SCHEDULING_POLICY,
     },

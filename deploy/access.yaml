@@ -1,0 +1,153 @@
+# Written by scripts/generate from mpibootstrap/client/deployment.py.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mpibootstrap-controller
+  namespace: mpibootstrap-system
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    app.kubernetes.io/component: controller
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mpibootstrap-controller
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    app.kubernetes.io/component: controller
+rules:
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs/status
+  verbs:
+  - update
+  - patch
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - services
+  verbs:
+  - create
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - create
+  - get
+  - list
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups
+  verbs:
+  - create
+  - get
+  - delete
+- apiGroups:
+  - scheduling.x-k8s.io
+  resources:
+  - podgroups
+  verbs:
+  - create
+  - get
+  - delete
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloads
+  verbs:
+  - get
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mpibootstrap-controller
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    app.kubernetes.io/component: controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: mpibootstrap-controller
+subjects:
+- kind: ServiceAccount
+  name: mpibootstrap-controller
+  namespace: mpibootstrap-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mpibootstrap-lease
+  namespace: mpibootstrap-system
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    app.kubernetes.io/component: controller
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mpibootstrap-lease
+  namespace: mpibootstrap-system
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    app.kubernetes.io/component: controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: mpibootstrap-lease
+subjects:
+- kind: ServiceAccount
+  name: mpibootstrap-controller
+  namespace: mpibootstrap-system

@@ -1,0 +1,6 @@
+# Written by scripts/generate from mpibootstrap/client/deployment.py.
+apiVersion: v2
+name: mpibootstrap
+description: An MPI launcher and pod bootstrap agent for Kubernetes
+version: '0.1.0'
+appVersion: '0.1.0'

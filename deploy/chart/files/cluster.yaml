@@ -1,0 +1,903 @@
+# Written by scripts/generate from mpibootstrap/client/deployment.py.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: paralleljobs.mpibootstrap.dev
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: mpibootstrap.dev
+  scope: Namespaced
+  names:
+    kind: ParallelJob
+    listKind: ParallelJobList
+    plural: paralleljobs
+    singular: paralleljob
+    shortNames:
+    - pjob
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Ready
+      type: string
+      jsonPath: .status.ready
+    - name: Restarts
+      type: integer
+      jsonPath: .status.restarts
+    - name: Exit
+      type: integer
+      jsonPath: .status.exitCode
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One MPI world across pods.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            description: The job to run.
+            properties:
+              numNodes:
+                type: integer
+                description: Pods that run ranks.
+                minimum: 1
+                maximum: 10000
+              numProcPerNode:
+                description: 'Slots on each node: a number, cpu (the container''s CPU request or limit), gpu (its accelerators) or auto (accelerators if it has any, else CPUs).'
+                x-kubernetes-int-or-string: true
+                default: 1
+                x-kubernetes-validations:
+                - rule: 'type(self) == int ? self >= 1 && self <= 4096 : self in [''auto'', ''cpu'', ''gpu'']'
+                  message: must be a whole number from 1 to 4096, or auto, cpu or gpu
+              template:
+                type: object
+                description: The nodes' pod template. Its first container is the job's.
+                properties:
+                  metadata:
+                    type: object
+                    properties:
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    type: object
+                    properties:
+                      containers:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - rule: self != 'mpibootstrap'
+                                message: the name mpibootstrap is taken by the agent's init container
+                            image:
+                              type: string
+                              minLength: 1
+                            command:
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              type: array
+                              items:
+                                type: string
+                            workingDir:
+                              type: string
+                            env:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - name
+                            resources:
+                              type: object
+                              properties:
+                                limits:
+                                  type: object
+                                  properties:
+                                    cpu:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    ephemeral-storage:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  properties:
+                                    cpu:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    ephemeral-storage:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  mountPath:
+                                    type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - name
+                                - mountPath
+                            terminationMessagePath:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          - image
+                        minItems: 1
+                        maxItems: 256
+                      initContainers:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - rule: self != 'mpibootstrap'
+                                message: the name mpibootstrap is taken by the agent's init container
+                            image:
+                              type: string
+                              minLength: 1
+                            command:
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              type: array
+                              items:
+                                type: string
+                            workingDir:
+                              type: string
+                            env:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - name
+                            resources:
+                              type: object
+                              properties:
+                                limits:
+                                  type: object
+                                  properties:
+                                    cpu:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    ephemeral-storage:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  properties:
+                                    cpu:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    ephemeral-storage:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  mountPath:
+                                    type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - name
+                                - mountPath
+                            terminationMessagePath:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          - image
+                        maxItems: 256
+                      volumes:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - rule: '!self.startsWith(''mpibootstrap-'')'
+                                message: names that start with mpibootstrap- are taken by the agent's volumes
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                        maxItems: 1024
+                      imagePullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                      dnsConfig:
+                        type: object
+                        properties:
+                          searches:
+                            type: array
+                            items:
+                              type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      nodeSelector:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      resources:
+                        type: object
+                        properties:
+                          limits:
+                            type: object
+                            properties:
+                              cpu:
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                x-kubernetes-preserve-unknown-fields: true
+                              ephemeral-storage:
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          requests:
+                            type: object
+                            properties:
+                              cpu:
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                x-kubernetes-preserve-unknown-fields: true
+                              ephemeral-storage:
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      hostNetwork:
+                        type: boolean
+                      hostIPC:
+                        type: boolean
+                      hostPID:
+                        type: boolean
+                      shareProcessNamespace:
+                        type: boolean
+                      terminationGracePeriodSeconds:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - containers
+                required:
+                - spec
+              launcher:
+                type: object
+                description: A separate pod that runs the command and no ranks. Without it, node 0 is the launcher.
+                properties:
+                  template:
+                    type: object
+                    description: The launcher's pod template.
+                    properties:
+                      metadata:
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        type: object
+                        properties:
+                          containers:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 63
+                                  x-kubernetes-validations:
+                                  - rule: self != 'mpibootstrap'
+                                    message: the name mpibootstrap is taken by the agent's init container
+                                image:
+                                  type: string
+                                  minLength: 1
+                                command:
+                                  type: array
+                                  items:
+                                    type: string
+                                args:
+                                  type: array
+                                  items:
+                                    type: string
+                                workingDir:
+                                  type: string
+                                env:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - name
+                                resources:
+                                  type: object
+                                  properties:
+                                    limits:
+                                      type: object
+                                      properties:
+                                        cpu:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        memory:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        ephemeral-storage:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    requests:
+                                      type: object
+                                      properties:
+                                        cpu:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        memory:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        ephemeral-storage:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                volumeMounts:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      mountPath:
+                                        type: string
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - name
+                                    - mountPath
+                                terminationMessagePath:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              - image
+                            minItems: 1
+                            maxItems: 256
+                          initContainers:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 63
+                                  x-kubernetes-validations:
+                                  - rule: self != 'mpibootstrap'
+                                    message: the name mpibootstrap is taken by the agent's init container
+                                image:
+                                  type: string
+                                  minLength: 1
+                                command:
+                                  type: array
+                                  items:
+                                    type: string
+                                args:
+                                  type: array
+                                  items:
+                                    type: string
+                                workingDir:
+                                  type: string
+                                env:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - name
+                                resources:
+                                  type: object
+                                  properties:
+                                    limits:
+                                      type: object
+                                      properties:
+                                        cpu:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        memory:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        ephemeral-storage:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    requests:
+                                      type: object
+                                      properties:
+                                        cpu:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        memory:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        ephemeral-storage:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                volumeMounts:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      mountPath:
+                                        type: string
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - name
+                                    - mountPath
+                                terminationMessagePath:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              - image
+                            maxItems: 256
+                          volumes:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 63
+                                  x-kubernetes-validations:
+                                  - rule: '!self.startsWith(''mpibootstrap-'')'
+                                    message: names that start with mpibootstrap- are taken by the agent's volumes
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                            maxItems: 1024
+                          imagePullSecrets:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                          dnsConfig:
+                            type: object
+                            properties:
+                              searches:
+                                type: array
+                                items:
+                                  type: string
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          resources:
+                            type: object
+                            properties:
+                              limits:
+                                type: object
+                                properties:
+                                  cpu:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  ephemeral-storage:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              requests:
+                                type: object
+                                properties:
+                                  cpu:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  ephemeral-storage:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          hostNetwork:
+                            type: boolean
+                          hostIPC:
+                            type: boolean
+                          hostPID:
+                            type: boolean
+                          shareProcessNamespace:
+                            type: boolean
+                          terminationGracePeriodSeconds:
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
+                        x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - containers
+                    required:
+                    - spec
+                required:
+                - template
+              ssh:
+                type: object
+                description: How pods log in to each other.
+                properties:
+                  hostKeyChecking:
+                    type: string
+                    description: 'Pinned: every peer must show the job''s host key. Disabled: no host checking.'
+                    enum:
+                    - Pinned
+                    - Disabled
+                    default: Pinned
+                  port:
+                    type: integer
+                    description: Where each pod's sshd listens. hostNetwork pods take the first free port from here up.
+                    minimum: 1
+                    maximum: 65535
+                    default: 2222
+                default: {}
+              agent:
+                type: object
+                description: How the agent gets into the pods.
+                properties:
+                  source:
+                    type: string
+                    description: 'Inject: an init container copies the agent in. Image: the image already holds it.'
+                    enum:
+                    - Inject
+                    - Image
+                    default: Inject
+                default: {}
+              strictPlacement:
+                type: boolean
+                description: Fail, rather than warn, if the job ends with pods that ran nothing.
+                default: false
+              isolate:
+                type: boolean
+                description: Add a NetworkPolicy that admits only the job's own pods. The controller's setting unless set.
+              runPolicy:
+                type: object
+                description: Restarts, deadlines, clean-up and queueing.
+                properties:
+                  backoffLimit:
+                    type: integer
+                    description: How often the whole group restarts after a failure.
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 0
+                  disruptionLimit:
+                    type: integer
+                    description: How often it restarts after eviction, preemption, pod deletion or node loss. These do not use up backoffLimit.
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 10
+                  failOnExitCodes:
+                    type: array
+                    description: Exit codes that fail the job at once, with no restart.
+                    items:
+                      type: integer
+                      minimum: 1
+                      maximum: 255
+                    maxItems: 255
+                  activeDeadlineSeconds:
+                    type: integer
+                    description: The job fails once it has been active for this long.
+                    minimum: 1
+                    maximum: 2147483647
+                  startupTimeoutSeconds:
+                    type: integer
+                    description: How long scheduled pods may take to start and reach each other. Time in a queue does not count.
+                    minimum: 1
+                    maximum: 2147483647
+                    default: 900
+                  ttlSecondsAfterFinished:
+                    type: integer
+                    description: The job is deleted this long after it ends.
+                    minimum: 0
+                    maximum: 2147483647
+                  cleanPodPolicy:
+                    type: string
+                    description: Which pods are deleted when the job ends. With None, they are stopped and kept for their logs.
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    default: None
+                  suspend:
+                    type: boolean
+                    description: Frees every pod. Resuming starts a new attempt.
+                    default: false
+                  schedulingPolicy:
+                    type: object
+                    description: Queueing. All but scheduleTimeoutSeconds need a controller installed with a gang scheduler.
+                    properties:
+                      minAvailable:
+                        type: integer
+                        description: Pods that must fit before any starts. All of them unless set.
+                        minimum: 1
+                        maximum: 10001
+                      minResources:
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                          ephemeral-storage:
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: What must be free before any pod starts. The pods' requests unless set.
+                      queue:
+                        type: string
+                        description: The Volcano queue.
+                        maxLength: 253
+                      priorityClass:
+                        type: string
+                        description: The PodGroup's priority class, for Volcano.
+                        maxLength: 253
+                      scheduleTimeoutSeconds:
+                        type: integer
+                        description: The job fails if its pods are not all scheduled in this time.
+                        minimum: 1
+                        maximum: 2147483647
+                default: {}
+            required:
+            - numNodes
+            - template
+            x-kubernetes-validations:
+            - rule: 'string(self.numProcPerNode) != ''gpu'' || (has(self.template.spec.containers[0].resources) && has(self.template.spec.containers[0].resources.limits) && size(dyn(self.template.spec.containers[0].resources.limits)) > (has(dyn(self.template.spec.containers[0].resources.limits).cpu) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).memory) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).ephemeral__dash__storage) ? 1 : 0))'
+              message: 'is gpu, but the first container has no accelerator limit such as nvidia.com/gpu: 1'
+              fieldPath: .numProcPerNode
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.numNodes) ? has(oldSelf.numNodes) && self.numNodes == oldSelf.numNodes : !has(oldSelf.numNodes))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .numNodes
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.numProcPerNode) ? has(oldSelf.numProcPerNode) && self.numProcPerNode == oldSelf.numProcPerNode : !has(oldSelf.numProcPerNode))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .numProcPerNode
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .template
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.launcher) ? has(oldSelf.launcher) && self.launcher == oldSelf.launcher : !has(oldSelf.launcher))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .launcher
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.ssh) ? has(oldSelf.ssh) && self.ssh == oldSelf.ssh : !has(oldSelf.ssh))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .ssh
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.agent) ? has(oldSelf.agent) && self.agent == oldSelf.agent : !has(oldSelf.agent))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .agent
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.strictPlacement) ? has(oldSelf.strictPlacement) && self.strictPlacement == oldSelf.strictPlacement : !has(oldSelf.strictPlacement))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .strictPlacement
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.isolate) ? has(oldSelf.isolate) && self.isolate == oldSelf.isolate : !has(oldSelf.isolate))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .isolate
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.startupTimeoutSeconds) ? has(oldSelf.runPolicy.startupTimeoutSeconds) && self.runPolicy.startupTimeoutSeconds == oldSelf.runPolicy.startupTimeoutSeconds : !has(oldSelf.runPolicy.startupTimeoutSeconds))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .runPolicy.startupTimeoutSeconds
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.schedulingPolicy) ? has(oldSelf.runPolicy.schedulingPolicy) && self.runPolicy.schedulingPolicy == oldSelf.runPolicy.schedulingPolicy : !has(oldSelf.runPolicy.schedulingPolicy))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .runPolicy.schedulingPolicy
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                description: One of Pending, Starting, Running, Restarting, Suspended, Succeeded, Failed.
+              message:
+                type: string
+              ready:
+                type: string
+              exitCode:
+                type: integer
+              attempt:
+                type: integer
+              restarts:
+                type: integer
+              disruptions:
+                type: integer
+              failure:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                  message:
+                    type: string
+                  attempt:
+                    type: integer
+                  pod:
+                    type: string
+                  node:
+                    type: string
+                  rank:
+                    type: integer
+                  exitCode:
+                    type: integer
+                  signal:
+                    type: integer
+                  output:
+                    type: string
+              warning:
+                type: string
+              startTime:
+                type: string
+              completionTime:
+                type: string
+              specHash:
+                type: string
+              timeline:
+                type: object
+                properties:
+                  began:
+                    type: string
+                  created:
+                    type: string
+                  scheduled:
+                    type: string
+                  addressed:
+                    type: string
+                  troubled:
+                    type: string
+                  ended:
+                    type: string
+                  released:
+                    type: string
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+        required:
+        - spec
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 47 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          message: metadata.name must have at most 47 lower-case letters, digits and hyphens, start with a letter and not end with a hyphen, because it becomes part of each host name
+        - rule: '!(has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase in [''Succeeded'', ''Failed'']) || self.spec.runPolicy.suspend == oldSelf.spec.runPolicy.suspend'
+          message: the job has finished, so it can be neither suspended nor resumed
+          fieldPath: .spec.runPolicy.suspend
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mpibootstrap-view
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs/status
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mpibootstrap-edit
+  labels:
+    app.kubernetes.io/name: mpibootstrap
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs/status
+  verbs:
+  - get
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection

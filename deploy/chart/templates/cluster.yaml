@@ -1,0 +1,4 @@
+{{- /* Written by scripts/generate from mpibootstrap/client/deployment.py. */}}
+{{- if .Values.clusterResources }}
+{{ .Files.Get "files/cluster.yaml" }}
+{{- end }}

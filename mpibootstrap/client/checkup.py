@@ -1,0 +1,166 @@
+"""The checks of `doctor`, each of which needs the ones before it."""
+
+import contextlib
+import time
+from collections.abc import Generator, Iterator
+
+from mpibootstrap.client import findings, presence, refusals
+from mpibootstrap.client.backend import Job
+from mpibootstrap.client.builder import parallel_job
+from mpibootstrap.client.cluster import Cluster
+from mpibootstrap.client.findings import Finding
+from mpibootstrap.client.watch import owned_pods
+from mpibootstrap.errors import ClusterError
+from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.model.spec import Json
+from mpibootstrap.protocol import layout
+
+_NEEDED = (
+    *(
+        (verb, paralleljob.GROUP, paralleljob.PLURAL)
+        for verb in ("create", "get", "list", "watch", "patch", "delete")
+    ),
+    ("get", "", "pods"),
+    ("list", "", "pods"),
+    ("get", "", "pods/log"),
+)
+# Most users cannot learn the agent's image, but a pod pulls it before it looks for its own.
+_NEVER_PULLED = "localhost/mpibootstrap-doctor"
+_RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+_PODS = 2
+
+
+def checks(cluster: Cluster, image: str | None, timeout: float) -> Generator[Finding, None, None]:
+    with refusals.explained(cluster.namespace):
+        version = cluster.api.request("GET", "/version").get("gitVersion")
+        yield Finding("ok", f"Kubernetes {version} at {cluster.api.server}")
+        found = [_crd(cluster), _permissions(cluster), *_controller(cluster)]
+        yield from found
+        if any(each.verdict == "FAIL" for each in found):
+            yield Finding("skip", "the test job, until the above is mended")
+        else:
+            yield from _probe(cluster, image, timeout)
+
+
+def _crd(cluster: Cluster) -> Finding:
+    try:
+        # Discovery is open to everyone, unlike the CRD itself.
+        cluster.api.request("GET", f"/apis/{paralleljob.API_VERSION}")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return Finding("FAIL", "the ParallelJob CRD is not installed", f"Run: {refusals.INSTALL}")
+    return Finding("ok", "the ParallelJob CRD is installed")
+
+
+def _permissions(cluster: Cluster) -> Finding:
+    def allowed(verb: str, group: str, name: str) -> bool:
+        resource, _, part = name.partition("/")
+        wish = {"namespace": cluster.namespace, "verb": verb, "group": group, "resource": resource}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "metadata": {}}
+        answer = cluster.api.create({**review, "spec": {"resourceAttributes": {**wish, "subresource": part}}})
+        return bool(answer["status"]["allowed"])
+
+    if missing := [f"{verb} {name}" for verb, group, name in _NEEDED if not allowed(verb, group, name)]:
+        grant = f"kubectl create rolebinding NAME -n {cluster.namespace} --clusterrole edit --user YOU"
+        what = f"in namespace {cluster.namespace} you may not {', '.join(missing)}"
+        return Finding("FAIL", what, f"Ask an administrator to run: {grant}")
+    return Finding("ok", f"you may run jobs and read their logs in namespace {cluster.namespace}")
+
+
+def _controller(cluster: Cluster) -> Iterator[Finding]:
+    """Nothing, for a user who may not look. The test job then shows whether one runs."""
+    with contextlib.suppress(ApiError):
+        if fault := presence.fault(presence.controllers(cluster.api), cluster.namespace):
+            yield Finding("FAIL", f"no controller serves namespace {cluster.namespace}", fault)
+
+
+def _probe(cluster: Cluster, image: str | None, timeout: float) -> Iterator[Finding]:
+    # As a user's job would run. Where that is refused, as the restricted level demands: first with a UID,
+    # for an image that would be root, then with none, for a cluster that assigns its own.
+    policies: list[Json] = [{}, {**_RESTRICTED, "runAsUser": 65532}, _RESTRICTED]
+    for policy in policies:
+        job = cluster.create(_manifest(image, policy, timeout))
+        try:
+            job = cluster.await_pickup(job)
+            if not policy:
+                yield Finding("ok", f"a controller serves namespace {cluster.namespace}")
+            job, found = _observe(cluster, job, image, timeout)
+            if (
+                job.status.failure
+                and job.status.failure.reason == "AdmissionRefused"
+                and policy != policies[-1]
+            ):
+                continue
+            if policy and job.status.phase != "Failed":
+                yield Finding("ok", "pods are admitted here, but only with a restricted securityContext")
+            yield from found
+            return
+        except presence.NoController as error:
+            yield Finding("FAIL", f"no controller serves namespace {cluster.namespace}", str(error))
+            return
+        finally:
+            # Its time to live removes it if this cannot.
+            with contextlib.suppress(ClusterError):
+                cluster.cancel(job)
+                cluster.await_gone(job, None)
+
+
+def _observe(cluster: Cluster, job: Job, image: str | None, timeout: float) -> tuple[Job, list[Finding]]:
+    deadline = time.monotonic() + timeout
+    agent: Finding | None = None
+    while True:
+        job, pods = cluster.get(job.name), owned_pods(cluster.api, job)
+        agent = agent or next(filter(None, map(findings.agent_pull, pods)), None)
+        failure = job.status.failure
+        if not agent and not image and failure and f"the image {_NEVER_PULLED}" in failure.message:
+            # The controller was quicker, and has removed the pod.
+            agent = Finding("ok", f"namespace {job.namespace} can pull the agent's image")
+        found = [agent] if agent else []
+        if agent and (agent.verdict == "FAIL" or not image):
+            return job, found
+        if image and (pull := next(filter(None, map(findings.image_pull, pods)), None)):
+            return job, [*found, pull]
+        if job.status.phase == "Succeeded":
+            log = b"".join(cluster.read_log(job, job.launcher)).decode(errors="replace")
+            return job, found + findings.self_test(log, _PODS)
+        if job.status.finished:
+            why = f"{failure.reason}: {failure.message}" if failure else job.status.message
+            return job, [*found, Finding("FAIL", "the test job failed", why)]
+        if time.monotonic() > deadline:
+            what = f"the test job is still {job.status.phase} after {timeout:g} s: {job.status.message}"
+            return job, [*found, Finding("FAIL", what, "Mend that, or allow more time with --timeout.")]
+        time.sleep(0.3)
+
+
+def _manifest(image: str | None, security: Json, timeout: float) -> Json:
+    command = [layout.BUNDLE_PROGRAM, "agent", "--self-test"]
+    manifest = parallel_job(command, image=image or _NEVER_PULLED, nodes=_PODS if image else 1)
+    manifest["metadata"] = {"generateName": "doctor-"}
+    manifest["spec"]["runPolicy"] = {
+        "activeDeadlineSeconds": int(timeout) + 60,
+        "ttlSecondsAfterFinished": 60,
+    }
+    pod = manifest["spec"]["template"]["spec"]
+    labels = {"app.kubernetes.io/name": "mpibootstrap-doctor"}
+    # On two nodes if there are two, since the network between them is what fails.
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+    manifest["spec"]["template"]["metadata"] = {"labels": labels}
+    pod["terminationGracePeriodSeconds"] = 5
+    pod["affinity"] = {
+        "podAntiAffinity": {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]
+        }
+    }
+    # A quota may demand all four.
+    resources = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+    pod["containers"][0] |= {"resources": resources, "securityContext": security}
+    if not image:
+        pod["containers"][0]["imagePullPolicy"] = "Never"
+    return manifest
