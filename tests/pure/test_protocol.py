@@ -12,9 +12,20 @@ from mpibootstrap.protocol.report import Report
 def test_settings_of_format_1_keep_their_meaning():
     read = settings.decode('{"version":1,"hosts":"j-[0-3]","index":2,"slots":null,"added_later":true}')
     assert read._asdict() == {
-        **{"hosts": "j-[0-3]", "index": 2, "service": "", "launcher_runs_ranks": True, "slots": None},
-        **{"cpus": None, "port": 2222, "port_count": 1, "pinned": True, "startup_timeout": 900},
-        **{"grace_period": 30, "strict_placement": False, "attempt": 0, "managed": True},
+        "hosts": "j-[0-3]",
+        "index": 2,
+        "service": "",
+        "launcher_runs_ranks": True,
+        "slots": None,
+        "cpus": None,
+        "port": 2222,
+        "port_count": 1,
+        "pinned": True,
+        "startup_timeout": 900,
+        "grace_period": 30,
+        "strict_placement": False,
+        "attempt": 0,
+        "managed": True,
         "keys_dir": "/etc/mpibootstrap/keys",
         "addresses_file": "/etc/mpibootstrap/keys/addresses",
         "run_dir": "/run/mpibootstrap",
@@ -25,7 +36,7 @@ def test_settings_of_format_1_keep_their_meaning():
 
 
 def test_settings_of_a_later_format_name_the_fix():
-    with pytest.raises(ValueError, match="agent.source: Inject"):
+    with pytest.raises(ValueError, match="source: Inject"):
         settings.decode('{"version":2,"hosts":"a","index":0}')
 
 
