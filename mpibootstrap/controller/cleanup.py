@@ -53,7 +53,7 @@ class Sweep:
             elif pod.stopped_at is not None:
                 # Its kubelet does not answer.
                 self.remove([pod], pod.stopped_at + fence(pod))
-            elif not released or self.due(ended + LINGER):
+            elif not (released or pod.exit or pod.init_exit) or self.due(ended + LINGER):
                 (self.stop if policy == "None" else self.delete).append(pod)
 
 

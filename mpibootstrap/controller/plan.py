@@ -61,6 +61,10 @@ def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
     return result
 
 
+def _count(pods: int) -> str:
+    return "1 pod" if pods == 1 else f"{pods} pods"
+
+
 class _Planner:
     def __init__(self, job: JobSpec, view: View, now: float, site: Site) -> None:
         self.job, self.view, self.now, self.site = job, view, now, site
@@ -149,7 +153,7 @@ class _Planner:
     def create(self) -> None:
         job, refusal, attempt = self.job, self.view.refusal, self.status.attempt
         refusal = refusal if refusal and refusal.attempt == attempt else None
-        self.update(message=refusal.message if refusal else f"Creating {len(job.members)} pods")
+        self.update(message=refusal.message if refusal else f"Creating {_count(len(job.members))}")
         if refusal:
             self.obstacle = refusal.reason
             limit = times.seconds(self.status.timeline.began) + job.run_policy.startup_timeout_seconds
@@ -189,7 +193,7 @@ class _Planner:
         # The pods may well be working, so only a peer's report or an eviction ends the attempt.
         silent = next((pod for pod in self.pods.values() if pod.node_silent), None)
         note = f"; {silent.name}: node {silent.node} is not responding" if silent else ""
-        self.update(phase="Running", message=f"Running on {len(self.job.members)} pods{note}")
+        self.update(phase="Running", message=f"Running on {_count(len(self.job.members))}{note}")
 
     def between_attempts(self) -> None:
         """Before the first attempt, or after one has ended: the next begins once the last pod is gone."""
@@ -208,7 +212,7 @@ class _Planner:
         self.plan.sweep.remove(pod for pod in owned if pod.exit and not pod.over)
         self.release(owned, [pod for pod in owned if pod.deleted_at is not None])
         self.update(ready=startup.ready(job, {pod.member: pod for pod in owned}))
-        left = f"waiting for {len(owned)} pod{'s' * (len(owned) > 1)} to end" if owned else ""
+        left = f"waiting for {_count(len(owned))} to end" if owned else ""
         if job.run_policy.suspend:
             self.plan.status = transitions.suspend(self.status, self.now)
             return self.update(message=f"Suspended; {left}" if left else "Suspended")

@@ -48,7 +48,8 @@ def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
     if member.index == 0:
         container.setdefault("startupProbe", _started_probe())
     # A container that dies before its agent can report still leaves its last lines.
-    container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
+    for each in (container, *spec.get("initContainers", ())):
+        each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     meta = _metadata(template.get("metadata", {}), job, member, attempt)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
 

@@ -1,0 +1,94 @@
+"""Jobs that cannot start say why, and start when the obstacle goes."""
+
+import pytest
+
+from mpibootstrap.kube.resources import NETWORK_POLICIES, PODS
+from tests.support import held
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.usefixtures("controller", "namespace")
+
+
+def test_images_and_placement(cluster):
+    gate = {"schedulingGates": [{"name": "example.test/queue"}]}
+    queued = held.submit(cluster, "queued", nodes=1, pod=gate, startupTimeoutSeconds=1)
+    # The cluster has no uplink, and this registry is the node's own loopback.
+    absent = held.submit(
+        cluster, "absent", nodes=1, container={"image": "localhost/absent:1"}, startupTimeoutSeconds=15
+    )
+    invalid = held.submit(cluster, "invalid", nodes=1, container={"image": "Not/An:Image!"}, backoffLimit=3)
+    huge = {"resources": {"requests": {"cpu": "4000"}}}
+    unfit = held.submit(cluster, "unfit", container=huge, schedulingPolicy={"scheduleTimeoutSeconds": 3})
+    init = {
+        "initContainers": [{"name": "fetch", "image": cluster.image("openmpi4"), "command": ["ls", "/no"]}]
+    }
+    unprepared = held.submit(cluster, "unprepared", nodes=1, pod=init)
+
+    assert "Insufficient cpu" in unfit.failed("Unschedulable")["message"]
+    assert invalid.failed("ImagePullFailed")["restarts"] == 0
+    assert "/no" in unprepared.failed("InitContainerFailed")["failure"]["output"]
+    assert "absent-0 cannot pull the image localhost/absent:1" in absent.failed("ImagePullFailed")["message"]
+    until(lambda: not absent.pods() and not unfit.pods(), "pods that never started to be deleted")
+
+    # By now it has waited many times its start-up timeout.
+    status = queued.status()
+    assert status["phase"] == "Pending" and "held by example.test/queue" in status["message"]
+
+
+def test_quota_and_admission(cluster, namespace):
+    meta = {"name": "quota"}
+    cluster.apply(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": meta, "spec": {"hard": {"pods": "1"}}}
+    )
+    cluster.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
+    until(lambda: cluster.get("resourcequota", "quota").get("status", {}).get("used"), "the quota to count")
+    patient = held.submit(cluster, "patient")
+    patient.says("exceeded quota")
+    hasty = held.submit(cluster, "hasty", startupTimeoutSeconds=2)
+    unsafe = held.submit(cluster, "unsafe", pod={"hostPID": True}, backoffLimit=3)
+    mount = {"volumeMounts": [{"name": "nothing", "mountPath": "/data"}]}
+    invalid = held.submit(cluster, "invalid", container=mount)
+
+    assert "exceeded quota" in hasty.failed("QuotaExceeded")["message"]
+    assert "violates PodSecurity" in unsafe.failed("AdmissionRefused")["message"]
+    assert 'Not found: "nothing"' in invalid.failed("InvalidSpec")["message"]
+    cluster.kubectl("delete", "resourcequota", "quota")
+    patient.succeeded()
+    assert patient.events().count("QuotaExceeded") == 1
+
+
+def test_objects_of_the_same_name_are_never_adopted_or_deleted(cluster):
+    # It is never scheduled, and carries the job's own labels.
+    labels = {"mpibootstrap.dev/job": "job", "mpibootstrap.dev/attempt": "0", "mpibootstrap.dev/member": "1"}
+    spec = {
+        "containers": [{"name": "c", "image": "localhost/none"}],
+        "schedulingGates": [{"name": "a.test/b"}],
+    }
+    cluster.apply(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job-1", "labels": labels}, "spec": spec}
+    )
+    cluster.kubectl("create", "service", "clusterip", "blocked", "--tcp=80")
+    theirs = [cluster.get("pod", "job-1"), cluster.get("service", "blocked")]
+
+    job, blocked = held.submit(cluster, "job"), held.submit(cluster, "blocked", startupTimeoutSeconds=2)
+    job.says("Pod job-1 exists and is not this job's")
+    assert "Service blocked" in blocked.failed("NameTaken")["message"] and not blocked.pods()
+    assert [cluster.get("pod", "job-1"), cluster.get("service", "blocked")] == theirs
+    job.api.delete(PODS, job.namespace, "job-1")
+    job.succeeded()
+
+
+def test_isolation_adds_egress_only_where_it_was_closed(cluster):
+    """The API server checks the policies. This cluster has no plugin that enforces them."""
+    closed = {"podSelector": {"matchLabels": {"mpibootstrap.dev/job": "closed"}}, "policyTypes": ["Egress"]}
+    meta = {"name": "deny"}
+    cluster.apply(
+        {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": meta, "spec": closed}
+    )
+    jobs = [held.submit(cluster, name, nodes=1, spec={"isolate": True}) for name in ("open", "closed")]
+    for job, expected in zip(jobs, (["Ingress"], ["Egress", "Ingress"]), strict=True):
+        job.succeeded()
+        policies = job.api.list(NETWORK_POLICIES, job.namespace, f"mpibootstrap.dev/job={job.name}").items
+        assert sorted(kind for each in policies for kind in each["spec"]["policyTypes"]) == expected
+        labels = job.pods()[job.launcher]["metadata"]["labels"]
+        assert all(each["spec"]["podSelector"]["matchLabels"].items() <= labels.items() for each in policies)
