@@ -12,6 +12,7 @@ class Controller:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._replicas = 1
         self.image = cluster.image("mpibootstrap")
 
     def install(self) -> None:
@@ -34,11 +35,13 @@ class Controller:
         )
 
     def stop(self) -> None:
+        self._replicas = self._wanted() or self._replicas
         self._kubectl("scale", "deployment", "--all", "--replicas=0")
         until(lambda: not self.pods(), "the controller's pods to go")
 
-    def start(self, replicas: int = 1) -> None:
-        self._kubectl("scale", "deployment", "--all", f"--replicas={replicas}")
+    def start(self, replicas: int | None = None) -> None:
+        """By default, as many as there were before `stop`."""
+        self._kubectl("scale", "deployment", "--all", f"--replicas={replicas or self._replicas}")
         self._await_ready()
 
     def restart(self) -> None:
@@ -48,9 +51,12 @@ class Controller:
     def _kubectl(self, *args: str) -> None:
         self._cluster.kubectl("--namespace", NAMESPACE, *args)
 
-    def _await_ready(self) -> None:
+    def _wanted(self) -> int:
         (deployment,) = self._cluster.items("deployments", namespace=NAMESPACE)
-        wanted = deployment["spec"]["replicas"]
+        return deployment["spec"]["replicas"]
+
+    def _await_ready(self) -> None:
+        wanted = self._wanted()
         until(lambda: sum(map(_is_ready, self.pods())) >= wanted, "the controller to be ready", 120)
 
 
