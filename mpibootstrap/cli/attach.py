@@ -49,7 +49,9 @@ class Attachment:
             except KeyboardInterrupt:
                 self._backend.cancel(job)
                 self._say(f"{job.name}: cancelled; not waiting for its pods to stop")
-                return job, 128 + self._signal
+                self._progress.clear()
+                # A local job's exit handler would wait after all.
+                os._exit(128 + self._signal)
             finally:
                 self._progress.clear()
         if self._signal:

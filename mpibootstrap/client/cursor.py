@@ -69,12 +69,11 @@ class Cursor:
             second = datetime.fromisoformat((match[1] + match[2].replace(b"Z", b"+00:00")).decode())
             self._second = (match.groups(), second)
             self._passed = {at: sizes for at, sizes in self._passed.items() if at >= second - _OVERLAP}
+        self._passed.setdefault(self._second[1], {}).setdefault(self._stamp, 0)
 
     def _unseen(self, stamp: bytes, text: bytes) -> bytes:
         if repeated := self._to_skip.get(stamp):
             self._to_skip[stamp] = max(0, repeated - len(text))
             text = text[repeated:]
-        if text:
-            sizes = self._passed.setdefault(self._second[1], {})
-            sizes[stamp] = sizes.get(stamp, 0) + len(text)
+        self._passed[self._second[1]][stamp] += len(text)
         return text

@@ -1,9 +1,10 @@
 """Jobs on the embedded default. They live only as long as this process."""
 
 import math
+import threading
 import time
+import uuid
 from collections.abc import Generator, Iterator, Sequence
-from datetime import datetime, timezone
 
 from mpibootstrap.client import manifests
 from mpibootstrap.client.backend import Event, Job, Notice, Output
@@ -25,7 +26,8 @@ class Embedded:
         manifest, spec = manifests.prepare(manifest, self._given_namespace)
         if spec.name in self._jobs:
             raise InvalidJob(f"A job named {spec.name} exists already. Delete it, or choose another name.")
-        manifest["metadata"]["creationTimestamp"] = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        manifest["metadata"] |= {"uid": str(uuid.uuid4()), "creationTimestamp": now}
         self._jobs[spec.name] = (manifest, LocalJob(spec))
         return self.get(spec.name)
 
@@ -54,10 +56,11 @@ class Embedded:
         raise InvalidJob("A local job cannot be suspended or resumed. Delete it and submit it again.")
 
     def cancel(self, job: Job) -> None:
-        self._find(job.name)[1].stop()
+        threading.Thread(target=self._find(job.name)[1].stop, daemon=True).start()
 
     def await_gone(self, job: Job, timeout: float | None) -> None:
         if entry := self._jobs.pop(job.name, None):
+            entry[1].stop()
             entry[1].close()
 
     def _find(self, name: str) -> tuple[Json, LocalJob]:

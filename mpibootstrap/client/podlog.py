@@ -19,6 +19,7 @@ from mpibootstrap.model.spec import Json
 # A stream from a lost node just falls silent. Opening it again costs little and repeats nothing.
 _IDLE_SECONDS = 30
 _LAST_TRIES = 5
+_KUBELET_ERRORS = ("unable to retrieve container logs", "failed to ")
 
 
 def read(api: Api, job: Job, name: str) -> Iterator[bytes]:
@@ -109,6 +110,8 @@ class Tail:
             self._complete = not again or again["metadata"]["uid"] != uid
         else:
             yield from self._read(pod, follow=False)
+            if self._cursor.complaint.startswith(_KUBELET_ERRORS):
+                yield Notice(f"output from {self._name} may be missing: {self._cursor.complaint}")
             self._complete = True
 
     def _find(self) -> Json | None:
