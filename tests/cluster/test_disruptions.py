@@ -53,6 +53,8 @@ def test_a_lost_node_does_not_hold_up_the_restart(cluster):
     lost = {worker: "worker-0", launcher: "launcher-launcher"}
     for job, pod in lost.items():
         assert job.running().pods()[pod]["spec"]["nodeName"] == "node2"
+    # Kubernetes marks a lost node's pods by taking back their readiness. Without it the test takes longer.
+    cluster.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=60s")
 
     cluster.stop_node("node2")
 
