@@ -47,7 +47,7 @@ class Job:
     def grace_period(self) -> int:
         spec = self.manifest["spec"]
         pods = [each["template"]["spec"] for each in (spec, spec.get("launcher")) if each]
-        return max(int(pod.get("terminationGracePeriodSeconds") or 30) for pod in pods)
+        return max(int(pod.get("terminationGracePeriodSeconds", 30)) for pod in pods)
 
     def pod(self, given: str | None) -> str:
         """A pod's full name from that or from its suffix, such as 2. With none, the launcher's."""

@@ -37,7 +37,7 @@ class Client:
             (job,), others = manifests.read_one(job)
             if others:
                 log.warning("only the job is submitted, not %s", ", ".join(others))
-        return self._backend.await_pickup(self._backend.create(dict(job))).name
+        return self._backend.await_pickup(self._backend.create(manifests.plain(job))).name
 
     def status(self, name: str) -> JobStatus:
         return self._backend.get(name).status

@@ -1,10 +1,11 @@
 """Reads manifest files, finds the jobs in them, and makes a job ready to submit."""
 
 import contextlib
+import json
 import os
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mpibootstrap.errors import InvalidJob
@@ -48,8 +49,10 @@ def read(path: str | os.PathLike[str]) -> Contents:
         jobs = [each for each in objects if each["kind"] == paralleljob.KIND]
         others = [_title(each) for each in objects if each["kind"] != paralleljob.KIND]
         if not jobs:
-            found = f"only {', '.join(others[:5])}" if others else "or anything else"
-            raise InvalidJob(f"it holds no {paralleljob.KIND}, {found}.")
+            kinds = ", ".join(dict.fromkeys(show(each["kind"]) for each in objects[:5]))
+            raise InvalidJob(
+                f"it holds no {paralleljob.KIND}, only kind {kinds}." if kinds else "it is empty."
+            )
         return Contents(jobs, others)
 
 
@@ -68,6 +71,15 @@ def blame(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except InvalidJob as error:
         raise InvalidJob(f"{'standard input' if path == '-' else os.fspath(path)}: {error}") from None
+
+
+def plain(manifest: Mapping[str, Any]) -> Json:
+    """A caller's own objects as JSON would carry them, so that a tuple is a list."""
+    try:
+        copy: Json = json.loads(json.dumps(dict(manifest), allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidJob(f"A manifest can hold only what JSON can: {error}.") from None
+    return copy
 
 
 def prepare(manifest: Json, namespace: str | None = None) -> tuple[Json, JobSpec]:

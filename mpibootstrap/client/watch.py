@@ -29,7 +29,7 @@ _CHECK_SECONDS = 30
 def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job | Notice]:
     """The job as given, then each change until the deadline. Raises NotFound once it is deleted."""
     deadline = math.inf if deadline is None else deadline
-    patience = _Patience(api)
+    patience = _Patience(api, job)
     broken_since: float | None = None
     yield job
     while (left := deadline - time.monotonic()) > 0:
@@ -51,6 +51,8 @@ def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job |
                     yield job
                 if kind == "DELETED":
                     _same_job(job, None)
+            # In case something on the way ends every watch at once.
+            time.sleep(0.1)
         except presence.NoController:
             raise
         except ClusterError as error:
@@ -65,7 +67,7 @@ def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job |
                     f"No answer for {OUTAGE_SECONDS} s: {error} The job may still be running. "
                     f"Pick it up with: mpibootstrap logs --follow {job.name}"
                 ) from error
-            patience = _Patience(api)
+            patience.reset()
             time.sleep(0.5)
 
 
@@ -87,19 +89,24 @@ def _same_job(job: Job, obj: Json | None) -> Job:
 class _Patience:
     """Times how long a job that needs the controller has gone without a change."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, job: Job) -> None:
         self._api = api
+        # What the caller has just made or changed. Someone else's later edit is no reason to give up.
+        self._generation = job.manifest["metadata"]["generation"]
         self._version = ""
         self._since = 0.0
+
+    def reset(self) -> None:
+        self._version = ""
 
     def check(self, job: Job) -> float:
         """Raises NoController, or returns the seconds until the next check."""
         meta, now = job.manifest["metadata"], time.monotonic()
         if "deletionTimestamp" in meta or job.status.finished:
             return _CHECK_SECONDS
-        unseen = (job.status.observed_generation or 0) < meta["generation"]
+        unseen = (job.status.observed_generation or 0) < self._generation
         if not unseen and not self._launcher_has_ended(job):
-            self._version = ""
+            self.reset()
             return _CHECK_SECONDS
         if meta["resourceVersion"] != self._version:
             self._version, self._since = meta["resourceVersion"], now

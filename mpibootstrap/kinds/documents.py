@@ -47,11 +47,22 @@ def parse(data: bytes) -> list[Any]:
         return [each for each in _Reader(_json_as_yaml(text)).documents() if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tab = "".join(text.splitlines()[line : line + 1]).lstrip(" ").startswith("\t")
-        problem = "YAML is indented with spaces, not tabs" if tab else f"not valid YAML: {error.problem}"
+        problem = _slip(text.splitlines()[max(0, line - 1) : line + 1]) or f"not valid YAML: {error.problem}"
         raise InvalidJob(f"line {line + 1}: {problem}.") from None
     except yaml.YAMLError:
         raise InvalidJob("it holds control characters, so it is not YAML. Save it as UTF-8 text.") from None
+
+
+def _slip(lines: list[str]) -> str:
+    """What copying from a web page or a chat may have left on the faulty line or the one before."""
+    for pattern, words in (
+        (r" *\t", "YAML is indented with spaces, not tabs"),
+        (r"```", "remove the Markdown fence"),
+        (r".*\xa0", "replace the no-break space on this line or the one before with a plain one"),
+    ):
+        if any(re.match(pattern, line) for line in lines):
+            return words
+    return ""
 
 
 def _decode(data: bytes) -> str:

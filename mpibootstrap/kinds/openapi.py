@@ -3,6 +3,7 @@
 import copy
 import difflib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ INT_OR_STRING = "x-kubernetes-int-or-string"
 RULES = "x-kubernetes-validations"
 
 MAX_INT32 = 2**31 - 1
+# The only pattern in use, so its message can be in words.
+LABEL = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 
 _TYPES: dict[str, tuple[type, str]] = {
     "object": (dict, "a mapping"),
@@ -101,6 +104,10 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
     if "minimum" in schema and not schema["minimum"] <= value <= schema["maximum"]:
         raise InvalidJob(
             f"{path} must be from {schema['minimum']} to {schema['maximum']}, not {show(value)}."
+        )
+    if "pattern" in schema and not re.fullmatch(LABEL, value):
+        raise InvalidJob(
+            f"{path} must be lower-case letters and digits, with hyphens between, not {show(value)}."
         )
     if schema.get("minItems", schema.get("minLength")) and not value:
         raise InvalidJob(f"{path} must not be empty.")

@@ -71,6 +71,8 @@ def _name(name: str) -> str:
 
 
 def _procs(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     if value in schema.PROC_WORDS or (type(value) is int and 1 <= value <= schema.MAX_PROCS_PER_NODE):
         return value
     unquote = " Leave out the quotes." if isinstance(value, str) and value.isdigit() else ""

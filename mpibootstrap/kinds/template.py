@@ -5,7 +5,18 @@ misspelt or misplaced.
 """
 
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.kinds.openapi import OPEN, RULES, array, field, integer, join, open_record, record, show
+from mpibootstrap.kinds.openapi import (
+    LABEL,
+    OPEN,
+    RULES,
+    array,
+    field,
+    integer,
+    join,
+    open_record,
+    record,
+    show,
+)
 from mpibootstrap.model import names, resources
 from mpibootstrap.model.spec import Json
 
@@ -22,7 +33,7 @@ _RESOURCES = open_record({"limits": AMOUNTS, "requests": AMOUNTS})
 
 
 def _name(rule: str, message: str) -> Json:
-    return field("string", minLength=1, maxLength=63, **{RULES: [{"rule": rule, "message": message}]})
+    return field("string", pattern=LABEL, maxLength=63, **{RULES: [{"rule": rule, "message": message}]})
 
 
 _CONTAINER = open_record(

@@ -85,7 +85,7 @@ def test_text_stays_text_and_ctrl_c_cancels(cluster):
     assert cluster.items(EVERYTHING) == []
 
 
-def test_output_is_whole_through_cut_connections_and_a_restart(cluster, tmp_path):
+def test_output_is_whole_through_cut_connections_and_a_restart(cluster, tmp_path, request):
     script = """
         [ $MPIBOOTSTRAP_ATTEMPT = 0 ] || { printf 'second attempt'; exit; }
         n=0; until [ -e /tmp/end ]; do echo $n; echo same; n=$((n + 1)); sleep 0.02; done
@@ -93,7 +93,10 @@ def test_output_is_whole_through_cut_connections_and_a_restart(cluster, tmp_path
     """
     (tmp_path / "job.json").write_text(json.dumps(shell_job(cluster, script, runPolicy={"backoffLimit": 1})))
     with access.Relay(cluster.kubeconfig, tmp_path / "relayed") as relay:
-        process = cluster.popen("run", "--kubeconfig", relay.kubeconfig, "-f", str(tmp_path / "job.json"))
+        process = machine.start(
+            [machine.CLI, "run", "--kubeconfig", relay.kubeconfig, "-f", tmp_path / "job.json"]
+        )
+        request.addfinalizer(process.kill)
         output = machine.read_until(process, "same")
         for _ in range(2):
             relay.refused, relay.cut = 0, True
@@ -110,6 +113,16 @@ def test_output_is_whole_through_cut_connections_and_a_restart(cluster, tmp_path
     assert "job: lost the cluster" in said and "job: attempt 0 failed: CommandFailed" in said
     assert "missing" not in said
     assert cluster.cli("logs", "job", "--previous").stdout.endswith(f"{count} in all\n")
+
+
+def test_a_wait_gives_up_on_a_long_outage(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("mpibootstrap.client.watch.OUTAGE_SECONDS", 1)
+    with access.Relay(cluster.kubeconfig, tmp_path / "relayed") as relay:
+        client = mpibootstrap.Client(kubeconfig=relay.kubeconfig)
+        output = client.logs(client.submit(edited({"spec.runPolicy.suspend": True})), follow=True)
+        relay.cut = True
+        with pytest.raises(mpibootstrap.ClusterError, match=r"No answer for 1 s.*logs --follow job"):
+            list(output)
 
 
 def test_suspend_resume_and_follow(cluster):
@@ -171,7 +184,10 @@ def test_doctor_tests_an_images_mpi_across_two_pods(cluster):
     assert cluster.items(EVERYTHING) == []
 
 
-def test_doctor_gives_the_fix_for_an_image_with_no_mpi(cluster):
+def test_doctor_gives_the_fix_for_a_bad_image(cluster):
+    assert re.search(
+        "FAIL.*Not An Image.*\n.*Check its name", cluster.cli("doctor", "--image=Not An Image").stdout
+    )
     result = cluster.cli("doctor", "--image", cluster.image("busybox"), timeout=300)
     assert result.returncode == 1
     assert "FAIL  the image has no mpirun or mpiexec\n      Install an MPI" in result.stdout

@@ -9,9 +9,10 @@ import sys
 import pytest
 import yaml
 
+import mpibootstrap
 from mpibootstrap.kinds import crd
 from tests.support import access, commands, machine, world
-from tests.support.bad_jobs import GOOD
+from tests.support.bad_jobs import POD, edited
 from tests.support.cluster import SCRIPT
 from tests.support.commands import REPO
 from tests.support.machine import CLI
@@ -118,7 +119,7 @@ def bare():
         commands.run(*plane.script, "down")
 
 
-def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path):
+def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path, monkeypatch):
     image, job = "--image=localhost/none", ["run", "--image=localhost/none"]
 
     def expected(*flags):
@@ -144,8 +145,15 @@ def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path):
         said = unprivileged.communicate(timeout=90)[1]
     assert unprivileged.returncode == 1 and re.search("No controller has acted.*Ask an administrator", said)
 
-    bare.kubectl("create", "-f", "-", input=json.dumps(GOOD))
-    assert bare.run(CLI, "uninstall").stdout.splitlines()[-1].split() == ["default", "job", "Pending"]
+    # As if the controller had died, and the launcher had ended since.
+    bare.kubectl("create", "-f", "-", input=json.dumps(edited({f"{POD}.terminationGracePeriodSeconds": 0})))
+    running = json.dumps({"status": {"phase": "Running", "observedGeneration": 1}})
+    bare.kubectl("patch", "pjob/job", "--subresource=status", "--type=merge", "-p", running)
+    monkeypatch.setattr("mpibootstrap.client.watch.BUSY_SECONDS", 0)
+    with pytest.raises(mpibootstrap.ClusterError, match="No controller has acted on job job"):
+        mpibootstrap.Client(kubeconfig=bare.kubeconfig).wait("job", timeout=60)
+
+    assert bare.run(CLI, "uninstall").stdout.splitlines()[-1].split() == ["default", "job", "Running"]
     assert {key[2] for key in bare.ours()} == {crd.NAME, "mpibootstrap-view", "mpibootstrap-edit"}
     assert bare.kubectl("get", "pjob", "-o", "name").stdout == "paralleljob.mpibootstrap.dev/job\n"
     bare.run(CLI, "uninstall", "--purge")
@@ -162,6 +170,7 @@ def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path):
 @pytest.mark.disruptive
 def test_helm_installs_a_working_controller(cluster, controller, namespace):
     template = world.template(world.image(cluster), ["mpirun", *world.DESCRIBE])
+    assert "cannot start: InvalidImageName" in cluster.cli("install", "--image=Not An Image").stderr
     cluster.cli("uninstall", check=True)
     values = f"image={controller.image},clusterResources=false,replicas=1"
     try:

@@ -69,13 +69,15 @@ def growing(first, step, count):
 
 
 REFUSED = {
-    "empty": ("", "holds no ParallelJob"),
-    "no job": (OTHER, "holds no ParallelJob, only ConfigMap inputs"),
+    "empty": ("", "it is empty"),
+    "no job": (OTHER, 'holds no ParallelJob, only kind "ConfigMap"'),
     "two jobs": (f"{TEXT}---\n{TEXT}", "holds 2 jobs"),
     "a script": ("#!/bin/sh\nmpirun a.out\n", "document 1 is not a Kubernetes object"),
     "duplicate": ("a: 1\nb: 2\na: 3\n", 'line 3: "a" is given twice'),
     "duplicate in json": ('{"a": 1,\n"a": 2}', 'line 2: "a" is given twice'),
     "tab": ("a:\n\tb: 1\n", "line 2: YAML is indented with spaces"),
+    "fence": (f"```yaml\n{TEXT}```\n", "line 1: remove the Markdown fence"),
+    "no-break space": ("a:\xa01\nb: 2\n", "no-break space"),
     "unclosed": ("a: [1\nb: 2\n", "line 2: not valid YAML"),
     "template": ("image: {{ .Values.image }}\n", "line 1: a key must be text"),
     "latin-1": (b"a: 1\nb: \xe9\n", "line 2: not UTF-8"),

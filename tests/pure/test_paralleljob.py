@@ -119,6 +119,12 @@ def test_a_job_for_another_namespace_is_refused():
         manifests.prepare(edited({"metadata.namespace": "a"}), "b")
 
 
+def test_a_callers_manifest_may_hold_tuples_but_nothing_foreign_to_json():
+    assert manifests.plain({"command": ("a", "b")}) == {"command": ["a", "b"]}
+    with pytest.raises(InvalidJob, match="only what JSON can"):
+        manifests.plain({"command": {"a"}})
+
+
 def places(value):
     for key in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
         yield value, key

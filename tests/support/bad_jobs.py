@@ -51,6 +51,7 @@ BAD = [
     _case(f"{POD}.volumes", [{"name": "mpibootstrap-keys"}]),
     _case(f"{POD}.terminationGracePeriodSeconds", "30"),
     _case(f"{CONTAINER}.name", "mpibootstrap"),
+    _case(f"{CONTAINER}.name", "My_Main"),
     _case(f"{CONTAINER}.image", None),
     _case(f"{CONTAINER}.command", "mpirun a.out"),
     _case(f"{CONTAINER}.command", ["mpirun", "-n", 4]),

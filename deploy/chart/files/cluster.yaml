@@ -95,7 +95,7 @@ spec:
                           properties:
                             name:
                               type: string
-                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               maxLength: 63
                               x-kubernetes-validations:
                               - rule: self != 'mpibootstrap'
@@ -177,7 +177,7 @@ spec:
                           properties:
                             name:
                               type: string
-                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               maxLength: 63
                               x-kubernetes-validations:
                               - rule: self != 'mpibootstrap'
@@ -258,7 +258,7 @@ spec:
                           properties:
                             name:
                               type: string
-                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               maxLength: 63
                               x-kubernetes-validations:
                               - rule: '!self.startsWith(''mpibootstrap-'')'
@@ -358,7 +358,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                   maxLength: 63
                                   x-kubernetes-validations:
                                   - rule: self != 'mpibootstrap'
@@ -440,7 +440,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                   maxLength: 63
                                   x-kubernetes-validations:
                                   - rule: self != 'mpibootstrap'
@@ -521,7 +521,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                   maxLength: 63
                                   x-kubernetes-validations:
                                   - rule: '!self.startsWith(''mpibootstrap-'')'
