@@ -44,7 +44,8 @@ def disruption(pod: Pod) -> Failure | None:
         return about(pod, reason, f"{pod.node} gave up {pod.name}: {': '.join(filter(None, pod.rejection))}")
     if pod.deleted_at is not None:
         return about(pod, reasons.POD_DELETED, f"{pod.name} was deleted")
-    if pod.exit and pod.exit.reason in ("Unknown", "ContainerStatusUnknown") and not pod.rejection:
+    end = pod.init_exit or pod.exit
+    if end and end.reason in ("Unknown", "ContainerStatusUnknown") and not pod.rejection:
         return about(pod, reasons.NODE_LOST, f"{pod.node} lost the containers of {pod.name}, as in a reboot")
     return None
 

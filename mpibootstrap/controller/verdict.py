@@ -69,8 +69,9 @@ def _first_cause(job: JobSpec, pods: Pods) -> Verdict | None:
         # that died unannounced explains what an agent saw.
         if taken := causes.disruption(pod):
             found.append((_disrupted_at(pod), 0, pod.member, taken))
-        if crashed := causes.crash(job, pod):
-            end = pod.exit or pod.init_exit
+        end = pod.init_exit or pod.exit
+        # For a container that it never started, a kubelet makes up an exit with no time.
+        if (not taken or (end and end.time)) and (crashed := causes.crash(job, pod)):
             told = bool(end and end.report)
             found.append((end.time if end else 0, 1 + told, pod.member, _behind(crashed, pods)))
     if not found:

@@ -3,7 +3,7 @@
 import pytest
 
 from mpibootstrap.kube.resources import NETWORK_POLICIES, PODS
-from tests.support import held
+from tests.support import held, world
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("controller", "namespace")
@@ -33,6 +33,16 @@ def test_images_and_placement(cluster):
     # By now it has waited many times its start-up timeout.
     status = queued.status()
     assert status["phase"] == "Pending" and "held by example.test/queue" in status["message"]
+
+
+def test_containers_in_which_the_agent_never_runs(cluster):
+    static = cluster.derive("busybox", entrypoint=["/bin/sh", "-c", "echo alone"])
+    hidden = held.Job(cluster, world.job(world.template(static), "hidden"))
+    bare = held.submit(cluster, "bare", nodes=1, spec={"agent": {"source": "Image"}})
+
+    assert "agent.source: Image" in bare.failed("ProgramNotFound")["message"]
+    assert "Set command" in hidden.phase("Succeeded")["warning"] and cluster.logs("hidden-0") == "alone\n"
+    until(lambda: "NotDistributed" in hidden.events(), "the warning's event")
 
 
 def test_quota_and_admission(cluster, namespace):

@@ -91,6 +91,9 @@ def test_the_jobs_own_faults_use_up_the_backoff_limit(pod, reason):
         (pending(2, node="n2", phase="Failed", rejection=Note("OutOfcpu")), "PodRejected"),
         (ended(live(2), 255, reason="Unknown"), "NodeLost"),
         (live(2, node_silent=True), "NodeLost"),
+        (ended(live(2), 137, at=0, reason="ContainerStatusUnknown", deleted_at=T0), "PodDeleted"),
+        (pending(2, node="n2", phase="Failed", deleted_at=T0), "PodDeleted"),
+        (pending(2, node="n2", init_exit=Exit("mpibootstrap", 255, "Unknown", T0, None, "")), "NodeLost"),
     ],
 )
 def test_disruptions_restart_with_no_backoff_limit(pod, reason):
