@@ -11,7 +11,7 @@ from mpibootstrap.controller.plan import Plan
 from mpibootstrap.controller.refusal import Refusal
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kube.api import Api
-from mpibootstrap.kube.errors import ApiError
+from mpibootstrap.kube.errors import ApiError, Unreachable
 from mpibootstrap.kube.resources import NETWORK_POLICIES, resource_of
 from mpibootstrap.model import isolation, keys, names, objects
 from mpibootstrap.model.spec import JobSpec, Json, Site
@@ -54,8 +54,9 @@ def create(api: Api, job: JobSpec, plan: Plan, site: Site) -> Refusal | None:
             ):
                 return refused
         return concurrently(ensure, (objects.member_pod(job, each, attempt, site) for each in plan.create))
-    except ApiError as error:
-        return Refusal(reasons.CREATE_FAILED, f"Cannot read what the job's objects depend on: {error}")
+    except (ApiError, Unreachable) as error:
+        # As a refusal it has a deadline, which a webhook that always outlasts our requests needs.
+        return Refusal(reasons.CREATE_FAILED, f"Cannot create the job's objects: {error}"[:900])
     except InvalidJob as error:
         return Refusal(reasons.INVALID_SPEC, str(error), final=True)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

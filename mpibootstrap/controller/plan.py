@@ -157,7 +157,8 @@ class _Planner:
         if refusal:
             self.obstacle = refusal.reason
             limit = times.seconds(self.status.timeline.began) + job.run_policy.startup_timeout_seconds
-            if refusal.final or self.due(limit):
+            # An old refusal, from before an outage, gets one more try.
+            if refusal.final or (self.due(limit) and refusal.retry_at >= limit):
                 failure = Failure(refusal.reason, refusal.message, attempt, refusal.pod)
                 return self.conclude(Verdict(failure, final=refusal.final))
         elif (told := self.view.status.condition("Created")) and told.message:
@@ -206,10 +207,9 @@ class _Planner:
             self.plan.status = transitions.unrestart(status)
             return self.conclude(done)
         restart = transitions.restart_time(status) if status.timeline.ended else 0
-        self.plan.sweep.remove(pod for pod in owned if not pod.exit)
+        self.plan.sweep.remove(pod for pod in owned if not pod.over)
         # These hold nothing, so their logs may stay through the pause.
-        self.plan.sweep.remove((pod for pod in owned if pod.exit and pod.over), restart)
-        self.plan.sweep.remove(pod for pod in owned if pod.exit and not pod.over)
+        self.plan.sweep.remove((pod for pod in owned if pod.over), restart)
         self.release(owned, [pod for pod in owned if pod.deleted_at is not None])
         self.update(ready=startup.ready(job, {pod.member: pod for pod in owned}))
         left = f"waiting for {_count(len(owned))} to end" if owned else ""

@@ -129,7 +129,9 @@ def test_a_passing_refusal_is_retried_until_the_timeout_and_a_final_one_is_not()
     assert todo.status.condition("Created").reason == "QuotaExceeded"
     assert writes(decide(job(), todo.status, after=5, refusal=refusal), todo.status) == ["create"]
     assert writes(decide(job(), todo.status, after=5), todo.status) == ["create"]
-    assert decide(job(), begun, after=900, refusal=refusal).status.failure.reason == "QuotaExceeded"
+    assert decide(job(), begun, after=900, refusal=refusal).create
+    fresh = refusal._replace(retry_at=T0 + 902)
+    assert decide(job(), begun, after=900, refusal=fresh).status.failure.reason == "QuotaExceeded"
     assert decide(job(), begun, refusal=refusal._replace(final=True)).status.phase == "Failed"
 
 
