@@ -30,7 +30,6 @@ rules:
   resources:
   - paralleljobs/status
   verbs:
-  - update
   - patch
 - apiGroups:
   - mpibootstrap.dev
@@ -68,14 +67,12 @@ rules:
   - events
   verbs:
   - create
-  - patch
 - apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
   verbs:
   - create
-  - get
   - list
 - apiGroups:
   - scheduling.volcano.sh
@@ -83,7 +80,6 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - scheduling.x-k8s.io
@@ -91,14 +87,12 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - kueue.x-k8s.io
   resources:
   - workloads
   verbs:
-  - get
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -19,16 +19,16 @@ _JOBS = paralleljob.PLURAL
 # API group, resource, verbs. Nothing here reads a Secret or enters a pod.
 CONTROLLER_RIGHTS = (
     (paralleljob.GROUP, _JOBS, "get list watch delete"),
-    (paralleljob.GROUP, f"{_JOBS}/status", "update patch"),
+    (paralleljob.GROUP, f"{_JOBS}/status", "patch"),
     (paralleljob.GROUP, f"{_JOBS}/finalizers", "update"),
     ("", "pods", "create get list watch patch delete"),
     ("", "services", "create get"),
     ("", "secrets", "create"),
-    ("", "events", "create patch"),
-    ("networking.k8s.io", "networkpolicies", "create get list"),
-    ("scheduling.volcano.sh", "podgroups", "create get delete"),
-    ("scheduling.x-k8s.io", "podgroups", "create get delete"),
-    ("kueue.x-k8s.io", "workloads", "get delete"),
+    ("", "events", "create"),
+    ("networking.k8s.io", "networkpolicies", "create list"),
+    ("scheduling.volcano.sh", "podgroups", "create delete"),
+    ("scheduling.x-k8s.io", "podgroups", "create delete"),
+    ("kueue.x-k8s.io", "workloads", "delete"),
 )
 _LEASE_RIGHTS = (("coordination.k8s.io", "leases", "create get update"),)
 _VIEW_RIGHTS = ((paralleljob.GROUP, _JOBS, "get list watch"), (paralleljob.GROUP, f"{_JOBS}/status", "get"))

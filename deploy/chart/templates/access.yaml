@@ -32,7 +32,6 @@ rules:
   resources:
   - paralleljobs/status
   verbs:
-  - update
   - patch
 - apiGroups:
   - mpibootstrap.dev
@@ -70,14 +69,12 @@ rules:
   - events
   verbs:
   - create
-  - patch
 - apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
   verbs:
   - create
-  - get
   - list
 - apiGroups:
   - scheduling.volcano.sh
@@ -85,7 +82,6 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - scheduling.x-k8s.io
@@ -93,14 +89,12 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - kueue.x-k8s.io
   resources:
   - workloads
   verbs:
-  - get
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -186,7 +180,6 @@ rules:
   resources:
   - paralleljobs/status
   verbs:
-  - update
   - patch
 - apiGroups:
   - mpibootstrap.dev
@@ -224,14 +217,12 @@ rules:
   - events
   verbs:
   - create
-  - patch
 - apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
   verbs:
   - create
-  - get
   - list
 - apiGroups:
   - scheduling.volcano.sh
@@ -239,7 +230,6 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - scheduling.x-k8s.io
@@ -247,14 +237,12 @@ rules:
   - podgroups
   verbs:
   - create
-  - get
   - delete
 - apiGroups:
   - kueue.x-k8s.io
   resources:
   - workloads
   verbs:
-  - get
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
