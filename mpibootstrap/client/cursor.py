@@ -24,6 +24,7 @@ class Cursor:
         self._gap = False
         # The kubelet writes its own errors into the stream, with no timestamp.
         self.complaint = ""
+        self.first_stamp = b""
 
     def reconnect(self) -> str | None:
         """Call before each connection. Returns its sinceTime."""
@@ -63,6 +64,7 @@ class Cursor:
 
     def _begin_line(self, match: re.Match[bytes]) -> None:
         self._stamp = match[0]
+        self.first_stamp = self.first_stamp or self._stamp
         if self._expect_repeat:
             self._expect_repeat, self._gap = False, self._stamp not in self._to_skip
         if match.groups() != self._second[0]:

@@ -112,11 +112,22 @@ class Tail:
             yield from self._read(pod, follow=False)
             if self._cursor.complaint.startswith(_KUBELET_ERRORS):
                 yield Notice(f"output from {self._name} may be missing: {self._cursor.complaint}")
+            elif self._was_rotated(pod):
+                yield Notice(
+                    f"the node rotated the log of {self._name}, and may have dropped lines as it did"
+                )
             self._complete = True
 
     def _find(self) -> Json | None:
         pod = self._api.find(PODS, self._job.namespace, self._name)
         return pod if pod and owns(self._job, pod) else None
+
+    def _was_rotated(self, pod: Json) -> bool:
+        """The kubelet moves a follower to the new file without reading the old one to its end."""
+        if not (first := self._cursor.first_stamp):
+            return False
+        query = {"container": _container(pod), "timestamps": "true", "limitBytes": str(len(first))}
+        return b"".join(self._api.stream(_path(pod), query, _IDLE_SECONDS)) != first
 
     def _read(self, pod: Json, follow: bool) -> Iterator[Output | Notice]:
         query = {"container": _container(pod), "timestamps": "true", "follow": str(follow).lower()}

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import sys
+import threading
 
 import pytest
 
@@ -111,8 +112,21 @@ def test_output_is_whole_through_cut_connections_and_a_restart(cluster, tmp_path
     count = output.count("same")
     assert output == "".join(f"{n}\nsame\n" for n in range(count)) + f"{count} in all\nsecond attempt"
     assert "job: lost the cluster" in said and "job: attempt 0 failed: CommandFailed" in said
-    assert "missing" not in said
+    assert "missing" not in said and "rotated" not in said
     assert cluster.cli("logs", "job", "--previous").stdout.endswith(f"{count} in all\n")
+
+
+def test_a_rotated_log_is_reported(cluster):
+    script = "echo first; until [ -e /tmp/go ]; do sleep 0.1; done; yes $(printf %0999d 0) | head -n 11000; "
+    job = shell_job(cluster, script + "until [ -e /tmp/end ]; do sleep 0.1; done")
+    cluster.apply(job)
+    follower = cluster.popen("logs", "--follow", "job")
+    assert follower.stdout.readline() == "first\n"
+    threading.Thread(target=follower.stdout.read, daemon=True).start()
+    cluster.kubectl("exec", "job-0", "--", "touch", "/tmp/go")
+    cluster.until(lambda: cluster.kubectl("logs", "job-0", "--limit-bytes=5").stdout != "first", "a rotation")
+    cluster.kubectl("exec", "job-0", "--", "touch", "/tmp/end", check=False)
+    assert "the node rotated the log of job-0" in follower.stderr.read()
 
 
 def test_a_wait_gives_up_on_a_long_outage(cluster, tmp_path, monkeypatch):
