@@ -51,6 +51,15 @@ def prepare(folder: str) -> Account:
     return Account(NAME, client, server, files)
 
 
+def stand_ins() -> Variables:
+    """Variables for the user's programs: with no passwd entry, Open MPI warns and getpass fails."""
+    try:
+        shell = pwd.getpwuid(os.getuid()).pw_shell
+    except KeyError:
+        return {"SHELL": "/bin/sh", "USER": NAME}
+    return {} if shell.endswith("sh") else {"SHELL": "/bin/sh"}
+
+
 def _real_name(uid: int) -> str:
     fix = "Install libnss-wrapper and libuid-wrapper, or copy the agent from its image."
     try:

@@ -10,6 +10,7 @@ _SIGNALLED = re.compile(
     r"noticed that process rank (\d+) with PID \d+ on node \S+ exited on\s+signal\s+(\d+)"
 )
 _EXITED = (
+    re.compile(r"Root Cause \(first observed.*?rank\s+: (?P<rank>\d+).*?exitcode\s+: (?P<code>-?\d+)", re.S),
     re.compile(r"Process name: \[.*,(?P<rank>\d+)\]\s+Exit code:\s+(?P<code>\d+)"),
     re.compile(r"MPI_ABORT was invoked on rank (?P<rank>\d+) in [^-]*?[Ee]rrorcode:? (?P<code>\d+)"),
     re.compile(r"Abort\((?P<code>\d+)\) on node (?P<rank>\d+) "),
@@ -76,5 +77,8 @@ def from_output(output: str, hosts: list[str]) -> Report | None:
 
 
 def last_lines(output: str, count: int = 20) -> str:
+    # From here on torchrun prints only its own traceback.
+    if reports := list(re.finditer(r"^.*failed \(exitcode: .*\n", output, re.M)):
+        output = output[: reports[-1].end()]
     lines = [line for line in _BOILERPLATE.sub("", output).splitlines() if line.strip()]
     return "\n".join(lines[-count:])

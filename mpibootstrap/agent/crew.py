@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mpibootstrap.agent.discovery import Discovery
-from mpibootstrap.agent.events import CLOSED, Body, Event, Link, Message, Signal
+from mpibootstrap.agent.events import CLOSED, Event, Link, Message, Signal
 from mpibootstrap.agent.failure import AgentFailure, say
 from mpibootstrap.agent.host import Host
 from mpibootstrap.agent.peers import Peer
@@ -26,69 +26,134 @@ class Crew:
         self._logins: dict[int, Login] = {}
         # Only those still connected.
         self._members: dict[Link, int] = {}
+        self._discovery: Discovery | None = None
+        # An elastic job takes workers in and lets them go until it is ending.
+        self._open = bool(host.settings.min_nodes)
+        self._newcomers: set[Link] = set()
 
     @property
     def connected(self) -> set[int]:
         return set(self._members.values())
 
-    def hello(self, member: int) -> Body:
-        return self._logins[member].hello
+    def preload(self) -> str | None:
+        return next((login.hello["preload"] for login in self._logins.values()), None)
 
-    def assemble(self) -> list[Peer]:
-        """Returns when every worker has been logged in to and knows all the others."""
-        host = self._host
-        if host.names[1:]:
-            discovery = Discovery(host)
-            try:
-                self._find_all(discovery)
-            finally:
-                discovery.stop()
-        logins = [self._logins[member] for member in range(1, len(host.names))]
-        address = host.address or (logins[0].own_address if logins else "127.0.0.1")
-        peers = [Peer(host.names[0], address, host.port, host.slots, host.account.name)]
-        for name, login in zip(host.names[1:], logins, strict=True):
-            peers.append(Peer(name, login.address, login.port, login.hello["slots"], login.hello["user"]))
-        self.tell("peers", peers=[peer[1:] for peer in peers])
-        return peers
+    def peers(self) -> list[Peer]:
+        host, logins = self._host, sorted(self._logins.items())
+        address = host.address or (logins[0][1].own_address if logins else "127.0.0.1")
+        return [
+            Peer(0, host.names[0], address, host.port, host.slots, host.account.name),
+            *(
+                Peer(
+                    member,
+                    host.names[member],
+                    each.address,
+                    each.port,
+                    each.hello["slots"],
+                    each.hello["user"],
+                )
+                for member, each in logins
+            ),
+        ]
 
-    def _find_all(self, discovery: Discovery) -> None:
+    def assemble(self) -> None:
+        """Returns when every worker has been logged in to, or enough of them for an elastic job."""
         host = self._host
-        missing = set(range(1, len(host.names)))
+        if not host.names[1:]:
+            return
+        self._discovery = discovery = Discovery(host)
         next_check, next_word = time.monotonic() + 0.5, time.monotonic() + 30
-        while missing:
+        while len(self._logins) + 1 < host.least_members:
             event = host.events.next(next_check)
-            self._refuse_interruption(event)
             if isinstance(event, Message) and event.kind == "found":
-                self._claim(event.body["login"], missing)
-            if missing and time.monotonic() >= next_check:
-                discovery.check(sorted(missing))
+                self._claim(event.body["login"])
+            elif not self._dropped(event):
+                self._refuse_interruption(event)
+            if len(self._logins) + 1 < host.least_members and time.monotonic() >= next_check:
+                missing = [member for member in range(1, len(host.names)) if member not in self._logins]
+                discovery.check(missing)
                 next_check = time.monotonic() + 0.5
                 # A controller shows what the job waits for. With none, only this log can.
                 if not host.settings.managed and next_check > next_word:
-                    say(f"still waiting for {len(missing)} pods: {discovery.describe(min(missing))}")
+                    say(f"still waiting for {len(missing)} pods: {discovery.describe(missing[0])}")
                     next_word += 60
+        if not self._open:
+            discovery.stop()
 
-    def _claim(self, login: "Login", missing: set[int]) -> None:
+    def _claim(self, login: "Login") -> None:
         member = login.hello["index"]
-        if member not in missing:
-            login.link.close()
+        if member in self._logins or not 0 < member < len(self._host.names):
+            self._hang_up(login)
             return
-        missing.remove(member)
         self._logins[member], self._members[login.link] = login, member
         login.link.send("claim")
         self._host.events.follow(login.link, login.lines)
 
+    def _hang_up(self, login: "Login") -> None:
+        login.link.close()
+        if self._discovery:
+            self._discovery.forget(login)
+
+    def introduce(self) -> None:
+        """Tells every member of all the others."""
+        peers = self.peers()
+        self.tell("peers", peers=[(peer.member, *peer[2:]) for peer in peers])
+        self._host.join(peers)
+
+    def adjust(self, event: Event | None) -> bool:
+        """Deals with workers that come or go after the start. False for any other event."""
+        if not isinstance(event, Message) or not event.link:
+            return False
+        if event.kind == "found" and self._open:
+            self._claim(event.body["login"])
+            self._newcomers.add(event.link)
+            self.introduce()
+        elif event.kind in ("found", "connected"):
+            event.link.close()
+        elif event.kind == "ready" and event.link in self._newcomers:
+            self._newcomers.remove(event.link)
+            if self._open and self._host.settings.on_every_node:
+                event.link.send("run")
+        elif self._dropped(event):
+            self.introduce()
+        else:
+            return False
+        return True
+
+    def _dropped(self, event: Event | None) -> bool:
+        member = self.sender(event)
+        if not (
+            self._open and member and isinstance(event, Message) and event.kind in (CLOSED, "terminating")
+        ):
+            return False
+        login = self._logins.pop(member)
+        del self._members[login.link]
+        self._hang_up(login)
+        return True
+
+    def close_doors(self) -> None:
+        self._open = False
+        if self._discovery:
+            self._discovery.stop()
+
     def await_ready(self) -> None:
         waiting = self.connected
         deadline = time.monotonic() + _ANSWER_SECONDS + len(waiting) / 10
+        later: list[Event] = []
         while waiting:
             event = self._host.events.next(deadline)
             if event is None:
                 lost = self._lost(min(waiting))
                 raise AgentFailure(lost.message, lost.reason, lost.member)
-            self._refuse_interruption(event)
-            if isinstance(event, Message) and event.kind == "ready" and event.link:
-                waiting.discard(self._members[event.link])
+            member, kind = self.sender(event), event.kind if isinstance(event, Message) else ""
+            if kind == "found" or (self._open and kind in (CLOSED, "terminating")):
+                later.append(event)
+            else:
+                self._refuse_interruption(event)
+            if member and kind in ("ready", CLOSED, "terminating"):
+                waiting.discard(member)
+        for event in later:
+            self._host.events.put(event)
 
     def _refuse_interruption(self, event: Event | None) -> None:
         if event == Signal(signal.SIGINT):
@@ -139,6 +204,7 @@ class Crew:
 
     def dismiss(self, code: int) -> None:
         """Each worker hangs up once it has heard. Leaving before that would look like a lost launcher."""
+        self.close_doors()
         self.tell("over", code=code)
         deadline = time.monotonic() + 5
         while self._members and (event := self._host.events.next(deadline)):

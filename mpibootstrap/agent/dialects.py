@@ -64,6 +64,11 @@ def hostfile(family: str, peers: list[Peer]) -> str:
     return "".join(form.format(peer.name, peer.slots) for peer in peers if peer.slots)
 
 
+def discovery_script(peers: list[Peer]) -> str:
+    """For Horovod's --host-discovery-script."""
+    return "#!/bin/sh\n" + "".join(f"echo {peer.name}:{peer.slots}\n" for peer in peers if peer.slots)
+
+
 def configured(mpi: Mpi | None, variables: Mapping[str, str]) -> set[str]:
     """The names that the user set, counting Open MPI's parameter files, which our variables would beat."""
     prefix = os.path.dirname(os.path.dirname(os.path.realpath(mpi.launcher))) if mpi else "/usr"
@@ -126,9 +131,10 @@ def _hydra(place: Placement) -> list[tuple[str, Variables]]:
         ("HYDRA_BOOTSTRAP", {"HYDRA_LAUNCHER": "ssh"}),
         ("", {"I_MPI_HYDRA_BOOTSTRAP": "ssh", "I_MPI_HYDRA_BOOTSTRAP_EXEC": ssh}),
         # Through ssh to this pod too, so that the witness sees its ranks.
-        ("", {"HYDRA_LAUNCHER_AUTOFORK": "0"}),
-        # By default Hydra gives every rank the launcher's whole environment, its name and devices included.
-        ("", {"HYDRA_ENV": "none", "I_MPI_HYDRA_ENV": "none"}),
+        ("", {"HYDRA_LAUNCHER_AUTOFORK": "0", "I_MPI_HYDRA_BOOTSTRAP_AUTOFORK": "0"}),
+        # By default MPICH gives every rank the launcher's whole environment, its name and devices included.
+        ("", {"HYDRA_ENV": "none"}),
+        ("", {"I_MPI_GTOOL": f"{place.bin_dir}/mpibootstrap-rank:all"}),
         # libfabric's PSM library takes over SIGTERM as it loads.
         ("", {"IPATH_NO_BACKTRACE": "1", "HFI_NO_BACKTRACE": "1"}),
     ]

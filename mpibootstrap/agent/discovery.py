@@ -44,7 +44,10 @@ class Discovery:
         self._done = threading.Event()
         self._lock = threading.Lock()
         self._turn = threading.Semaphore(_PARALLEL_LOGINS)
-        self._tried: set[str] = set()
+        self._probed: set[str] = set()
+        # The ports that are logged in to, by address.
+        self._held: dict[str, set[int]] = {}
+        self._elastic = bool(host.settings.min_nodes)
         self._problems: dict[str, Problem] = {}
         self._addresses: dict[int, str] = {}
         # Until the controller has placed every pod, the time is the scheduler's and the deadline its own.
@@ -52,7 +55,7 @@ class Discovery:
         self._credentials = self._load_credentials()
         if host.settings.managed:
             self._repeat(self._read_annotation)
-        if host.domain:
+        if host.domain and not self._elastic:
             self._repeat(lambda: self._try(_resolve(f"{host.domain}.")))
         if not host.settings.managed:
             self._repeat(self._resolve_names)
@@ -66,6 +69,10 @@ class Discovery:
 
     def stop(self) -> None:
         self._done.set()
+
+    def forget(self, login: "Login") -> None:
+        """Its pod is gone, and a new one may get the same address."""
+        self._held.get(login.address, set()).discard(login.port)
 
     def check(self, missing: list[int]) -> None:
         """Raises once a peer is past hope."""
@@ -102,12 +109,15 @@ class Discovery:
         threading.Thread(target=loop, daemon=True).start()
 
     def _read_annotation(self) -> bool:
-        addresses = runfolder.read(self._host.settings.addresses_file).strip().split(",")
-        if len(addresses) != len(self._host.names):
+        entries = runfolder.read(self._host.settings.addresses_file).strip().split(",")
+        addresses = {member: address for member, address in enumerate(entries) if address}
+        if len(addresses) < self._host.least_members and not self._elastic:
             return False
-        self._addresses, self._began = dict(enumerate(addresses)), time.monotonic()
-        self._try(addresses[1:])
-        return True
+        self._addresses = addresses
+        if self._began is None and len(addresses) >= self._host.least_members:
+            self._began = time.monotonic()
+        self._try([address for member, address in addresses.items() if member])
+        return not self._elastic
 
     def _resolve_names(self) -> None:
         for member, name in enumerate(self._host.names):
@@ -117,29 +127,32 @@ class Discovery:
 
     def _try(self, addresses: list[str]) -> None:
         with self._lock:
-            new = [address for address in dict.fromkeys(addresses) if address not in self._tried]
-            self._tried.update(new)
+            new = [address for address in dict.fromkeys(addresses) if address not in self._probed]
+            self._probed.update(new)
         for address in new:
             self._repeat(self._prober(address))
 
     def _prober(self, address: str) -> Callable[[], bool]:
         host = self._host
-        ports = list(range(host.settings.port, host.settings.port + host.settings.port_count))
-        if address == host.address:
-            ports.remove(host.port)
+        ports = range(host.settings.port, host.settings.port + host.settings.port_count)
+        held = self._held.setdefault(address, {host.port} if address == host.address else set())
 
         def probe() -> bool:
             from mpibootstrap.agent.login import LoginFailure
 
+            expected = list(self._addresses.values()).count(address) if self._elastic else len(ports)
+            if not expected:
+                with self._lock:
+                    self._probed.discard(address)
+                return True
             failures = []
-            for port in list(ports):
-                if self._done.is_set():
-                    return True
+            for port in ports:
+                if port in held or len(held) >= expected or self._done.is_set():
+                    continue
                 try:
                     with self._turn:
                         login = self._credentials.log_in(address, port)
                     self._accept(login)
-                    ports.remove(port)
                 except LoginFailure as failure:
                     failures.append(Problem(failure.step, f"{failure} on port {port}", time.monotonic()))
             if failures:
@@ -147,7 +160,7 @@ class Discovery:
                 earlier = self._problems.get(address)
                 since = earlier.since if earlier and earlier.step == worst.step else worst.since
                 self._problems[address] = worst._replace(since=since)
-            return not ports
+            return len(held) >= expected and not self._elastic
 
         return probe
 
@@ -158,6 +171,7 @@ class Discovery:
         if login.hello.get("job") != [settings.hosts, settings.service]:
             login.link.close()
             raise LoginFailure(LOGIN, "it has the job's keys but another list of hosts")
+        self._held[login.address].add(login.port)
         self._host.events.put(Message(login.link, "found", {"login": login}))
 
 

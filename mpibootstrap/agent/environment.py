@@ -14,6 +14,8 @@ Variables = dict[str, str]
 
 RUN_DIR_VARIABLE = "MPIBOOTSTRAP_RUN_DIR"
 INTERFACE_VARIABLE = "MPIBOOTSTRAP_INTERFACE"
+# Names the file from which a rank learns how to undo what Intel MPI imposed.
+RESTORE_VARIABLE = "MPIBOOTSTRAP_RESTORE"
 CARRIER = "MPIBOOTSTRAP_CARRIED_"
 
 # The bundle's launcher hides the variables that would change how our own programs load.
@@ -29,7 +31,7 @@ _STAYS_HERE = re.compile(
     r"HOST|HOSTNAME|POD_IPS?|POD_NAME|PWD|OLDPWD|SHLVL|_|SSH_(CLIENT|CONNECTION|TTY|AUTH_SOCK)"
     r"|.*_VISIBLE_(DEVICES|CORES|MODULES|CHIPS)|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|PCIDEVICE_.*"
     r"|HYDI_.*|PMI_(RANK|SIZE|FD|PORT|ID)|OMPI_COMM_WORLD_.*|PMIX_(RANK|NAMESPACE|HOSTNAME|SERVER_.*)"
-    r"|MPIBOOTSTRAP_(ADDRESS|INDEX|INTERFACE|RUN_DIR|HOSTFILE)"
+    r"|MPIBOOTSTRAP_(ADDRESS|INDEX|INTERFACE|RUN_DIR|HOSTFILE|RESTORE)"
 )
 # These MPIs normally hand their own settings from mpirun to the ranks, wherever the user put them.
 _MPI_SETTING = re.compile(r"(I_MPI_(?!ROOT)|MPIR_CVAR_|MPICH_).*")
@@ -44,6 +46,8 @@ class Carried(NamedTuple):
     changes: dict[str, str | None]
     folder: str
     run_dir: str
+    # All of mpirun's variables, where its MPI will force them on the ranks.
+    imposed: Variables | None = None
 
 
 def original() -> Variables:
@@ -85,6 +89,12 @@ def apply(base: Mapping[str, str], carried: Carried, run_dir: str) -> Variables:
         else:
             result[name] = relocate(value, carried, run_dir)
     return result
+
+
+def restore(rank: Mapping[str, str], imposed: Mapping[str, str], own: Mapping[str, str]) -> Variables:
+    """What differs from mpirun's value came from a flag or from the MPI itself, and stays."""
+    kept = {name: value for name, value in rank.items() if imposed.get(name) != value}
+    return {name: own[name] for name in rank if name in own} | kept
 
 
 def relocate(text: str, carried: Carried, run_dir: str) -> str:

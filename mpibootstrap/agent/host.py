@@ -2,25 +2,30 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 
 from mpibootstrap.agent import (
+    account,
     causes,
     dialects,
     environment,
     intercom,
+    modes,
     pod,
     programs,
     runfolder,
     sshconfig,
     sshd,
 )
+from mpibootstrap.agent.command import Command
 from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.events import Event, Events, Exited, Message
+from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.install import install
 from mpibootstrap.agent.peers import Peer, aliases, short
 from mpibootstrap.agent.runfolder import JobState, RunFolder
-from mpibootstrap.agent.verdict import Usage
+from mpibootstrap.agent.verdict import Usage, no_mpi
 from mpibootstrap.protocol import hostlist, layout
 from mpibootstrap.protocol.report import Report
 from mpibootstrap.protocol.settings import Settings
@@ -34,12 +39,14 @@ class Host:
     def __init__(self, settings: Settings, given: Variables, command: Sequence[str], events: Events) -> None:
         self.settings = settings
         self.events = events
+        self._argv = command
+        self._environment: Variables = {}
         self.folder = RunFolder(settings.run_dir)
         self.variables = environment.for_user(given)
         self.variables.setdefault("PATH", programs.DEFAULT_PATH)
         self.address = given.get(layout.ADDRESS_VARIABLE, "")
         self.account = install(self.folder, settings.keys_dir)
-        self.mpi = dialects.detect(command, self.variables["PATH"])
+        self.mpi = dialects.detect(command if settings.launch == "Command" else [], self.variables["PATH"])
         self._cpus = pod.cpus(settings.cpus, given)
         self.slots = math.ceil(self._cpus) if settings.slots is None else settings.slots
         self._memory_kills = pod.memory_kills()
@@ -51,6 +58,9 @@ class Host:
         suffix = f".{self.domain or settings.service}" if settings.service else ""
         self.names = [name + suffix for name in hostlist.expand(settings.hosts)]
 
+        spare = settings.max_nodes - settings.min_nodes
+        self.least_members = len(self.names) - spare
+
         intercom.serve(self.folder.socket, events)
         listener = sshd.listen(self.address, settings.port, settings.port_count)
         self.port: int = listener.getsockname()[1]
@@ -59,9 +69,10 @@ class Host:
     def label(self, member: int) -> str:
         return short(self.names[member])
 
-    def join(self, peers: list[Peer]) -> Variables:
-        """Writes all that depends on the peers. Returns the environment for the user's programs."""
-        address = peers[self.settings.index].address
+    def join(self, peers: list[Peer]) -> None:
+        """Writes all that depends on the peers. In an elastic job, again at each change."""
+        own = next(peer for peer in peers if peer.member == self.settings.index)
+        address = own.address
         interface, only_interface = pod.interface(address)
         threads = max(1, int((pod.cpu_quota() or self._cpus) / self.slots)) if self.slots else None
         place = dialects.Placement(
@@ -76,8 +87,10 @@ class Host:
             may_trace=pod.may_trace(),
         )
         variables = {
+            **account.stand_ins(),
             **self.variables,
             **dialects.defaults(place, dialects.configured(self.mpi, self.variables)),
+            **modes.variables(self.settings, peers, own, self.variables),
             **self._scratch(),
             "PATH": f"{self.folder.bin}:{self.variables['PATH']}",
             environment.RUN_DIR_VARIABLE: self.folder.path,
@@ -94,7 +107,16 @@ class Host:
         }
         always = environment.mpi_settings(self.variables) if self.settings.index == 0 else []
         self.folder.save(JobState(variables, always, os.getcwd(), address, self.account.client, logins))
-        return variables
+        self._environment = variables
+
+    def start(self) -> Command:
+        path, index = self._environment["PATH"], self.settings.index
+        mpirun = self.mpi.launcher if self.mpi else None
+        argv = modes.command(self.settings, self._argv, path, mpirun, self.label(index))
+        if re.search(r"(^|/)mpi(run|exec)$", argv[0]) and not programs.which(argv[0], path):
+            missing = no_mpi(argv[0], self.label(index), index)
+            raise AgentFailure(missing.message, missing.reason, code=127)
+        return Command(argv, self._environment)
 
     def _write_hostfiles(self, peers: list[Peer]) -> dict[str, str]:
         paths = {
@@ -104,6 +126,9 @@ class Host:
         # A hostfile that the user mounted there is theirs.
         if not os.path.ismount(main) and os.access(os.path.dirname(main), os.W_OK):
             paths[self.mpi.family if self.mpi else dialects.OPEN_MPI] = main
+            runfolder.write(
+                f"{os.path.dirname(main)}/discover_hosts.sh", dialects.discovery_script(peers), 0o755
+            )
         for family, path in paths.items():
             runfolder.write(path, dialects.hostfile(family, peers), 0o644)
         return paths
@@ -129,7 +154,7 @@ class Host:
     def usage(self) -> Usage:
         return Usage(
             ranks=sorted(set(runfolder.read(self.folder.ranks).split())),
-            ran_commands=os.path.exists(self.folder.commands),
+            ran_commands=self.settings.on_every_node or os.path.exists(self.folder.commands),
             out_of_memory=pod.memory_kills() > self._memory_kills,
             has_mpi=self.mpi is not None,
         )

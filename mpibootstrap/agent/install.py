@@ -5,24 +5,30 @@ import shlex
 
 from mpibootstrap.agent import account, programs, runfolder, sshconfig
 from mpibootstrap.agent.account import Account
-from mpibootstrap.agent.environment import INTERFACE_VARIABLE, RUN_DIR_VARIABLE
+from mpibootstrap.agent.environment import INTERFACE_VARIABLE, RESTORE_VARIABLE, RUN_DIR_VARIABLE
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.runfolder import RunFolder
 from mpibootstrap.protocol import layout
 
 _KEY_FILES = (layout.CLIENT_KEY, layout.CLIENT_PUBLIC_KEY, layout.HOST_KEY, layout.HOST_PUBLIC_KEY)
 
-# Open MPI runs this in front of each rank. Only here are the user's --mca flags visible, so only here
-# can we tell whether our choice of interface would clash with theirs.
+# Runs in front of each rank. Only here are the user's --mca flags visible, so only here can we tell
+# whether our choice of interface would clash with theirs.
 _RANK_SCRIPT = f"""\
-echo "$OMPI_COMM_WORLD_RANK" >>"${RUN_DIR_VARIABLE}/private/ranks"
+if [ -n "$OMPI_COMM_WORLD_RANK" ]; then
+  echo "$OMPI_COMM_WORLD_RANK" >>"${RUN_DIR_VARIABLE}/private/ranks"
+  export RANK="$OMPI_COMM_WORLD_RANK" WORLD_SIZE="$OMPI_COMM_WORLD_SIZE"
+  export LOCAL_RANK="$OMPI_COMM_WORLD_LOCAL_RANK" LOCAL_WORLD_SIZE="$OMPI_COMM_WORLD_LOCAL_SIZE"
+elif [ -n "$PMI_RANK" ]; then
+  export RANK="$PMI_RANK" WORLD_SIZE="$PMI_SIZE"
+  export LOCAL_RANK="$MPI_LOCALRANKID" LOCAL_WORLD_SIZE="$MPI_LOCALNRANKS"
+fi
 if [ -n "${INTERFACE_VARIABLE}" ] &&
   [ -z "${{OMPI_MCA_btl_tcp_if_include+1}}${{OMPI_MCA_btl_tcp_if_exclude+1}}" ] &&
   [ -z "$OMPI_MCA_mca_base_envar_file_prefix$OMPI_MCA_mca_base_param_file_prefix" ]; then
   export OMPI_MCA_btl_tcp_if_include="${INTERFACE_VARIABLE}"
 fi
-if ! command -v "$1" >/dev/null && [ -x "./$1" ]; then exec "./$@"; fi
-exec "$@"
+if ! command -v "$1" >/dev/null && [ -x "./$1" ]; then set -- "./$@"; fi
 """
 
 
@@ -72,9 +78,10 @@ def _scripts(folder: RunFolder) -> dict[str, str]:
     quiet_shell = f"{shell} -p" if shell.endswith("bash") else shell
     # A script may clear its environment before it calls ssh.
     locate = f'export {RUN_DIR_VARIABLE}="${{{RUN_DIR_VARIABLE}:-{folder.path}}}"\n'
+    restore = f'if [ -n "${RESTORE_VARIABLE}" ]; then exec {agent} --restore "$@"; fi\n'
     return {
         "ssh": f'#!{quiet_shell}\n{locate}exec {agent} --ssh "$@"\n',
         "scp": f'#!{quiet_shell}\n{locate}exec {agent} --scp "$@"\n',
         "mpibootstrap-session": f"#!/bin/sh\n{loader}exec {agent} --session {folder.path}\n",
-        "mpibootstrap-rank": f"#!{quiet_shell}\n{locate}{_RANK_SCRIPT}",
+        "mpibootstrap-rank": f'#!{quiet_shell}\n{locate}{_RANK_SCRIPT}{restore}exec "$@"\n',
     }

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mpibootstrap.agent import environment, pod, programs, runfolder
+from mpibootstrap.agent import environment, pod, programs, runfolder, starting
 from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.events import Events
 from mpibootstrap.agent.failure import AgentFailure, say
@@ -79,20 +79,16 @@ def _first_in_pod(job: Settings) -> bool:
 
 
 def _just_run(argv: Sequence[str], given: Variables) -> NoReturn:
-    from mpibootstrap.agent import command
-
     if not argv:
         raise AgentFailure(
             "no command was given, and this is no pod of a job. Use: mpibootstrap agent -- COMMAND", code=2
         )
-    variables = environment.for_user(given)
-    command.start(argv, variables, lambda path, words: programs.become(words, variables, path))
-    raise AssertionError("exec returned")
+    starting.become(argv, environment.for_user(given))
 
 
 def _take_part(job: Settings, given: Variables, argv: Sequence[str], hooked: bool) -> tuple[int, Report]:
-    if job.index == 0 and not argv:
-        raise AgentFailure("the launcher has no command. Give the container a command or args.", code=2)
+    if (job.index == 0 or job.on_every_node) and not argv:
+        raise AgentFailure("there is nothing to run. Give the container a command or args.", code=2)
     host = Host(job, given, argv, Events())
     if job.index:
         from mpibootstrap.agent.worker import Worker
@@ -100,7 +96,7 @@ def _take_part(job: Settings, given: Variables, argv: Sequence[str], hooked: boo
         return Worker(host).run()
     from mpibootstrap.agent.launcher import launch
 
-    return launch(host, argv, hooked, lambda result: _record(job.report_file, result))
+    return launch(host, hooked, lambda result: _record(job.report_file, result))
 
 
 def _leave_nothing() -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 
 class Peer(NamedTuple):
+    member: int
     # Its DNS name, as the hostfile has it.
     name: str
     address: str

@@ -29,11 +29,19 @@ class Node(NamedTuple):
     name: str
     # It starts ranks or carries their traffic.
     plumbing: bool
+    # mpirun or torchrun.
+    launcher: bool
     children: list["Node"]
 
 
 def is_daemon(name: str) -> bool:
     return bool(_DAEMON.fullmatch(name))
+
+
+def _is_torchrun(words: list[str]) -> bool:
+    return bool(
+        re.match(r"\S*python\S* (-\w+ )*(\S*/torchrun|torch\.distributed\.(run|launch)) ", " ".join(words))
+    )
 
 
 def tree() -> list[Node]:
@@ -44,11 +52,11 @@ def tree() -> list[Node]:
         with contextlib.suppress(psutil.Error), process.oneshot():
             if process.status() != psutil.STATUS_ZOMBIE:
                 name, parents[process.pid] = process.name(), process.ppid()
-                plumbing = any(kind.fullmatch(name) for kind in (_LAUNCHER, _DAEMON, _TRANSPORT))
-                ours = not _OUR_MODES.isdisjoint(words := process.cmdline()) and "mpibootstrap" in " ".join(
-                    words
-                )
-                nodes[process.pid] = Node(process, name, plumbing or ours, [])
+                words = process.cmdline()
+                launcher = bool(_LAUNCHER.fullmatch(name)) or _is_torchrun(words)
+                ours = not _OUR_MODES.isdisjoint(words) and "mpibootstrap" in " ".join(words)
+                plumbing = launcher or ours or is_daemon(name) or bool(_TRANSPORT.fullmatch(name))
+                nodes[process.pid] = Node(process, name, plumbing, launcher, [])
     top: list[Node] = []
     for pid, node in nodes.items():
         (nodes[parents[pid]].children if parents[pid] in nodes else top).append(node)
@@ -62,13 +70,13 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
 
 
 def launchers() -> list[psutil.Process]:
-    return [node.process for node in walk(tree()) if _LAUNCHER.fullmatch(node.name)]
+    return [node.process for node in walk(tree()) if node.launcher]
 
 
 def ranks(nodes: Iterable[Node], launched: bool = False) -> Iterator[Node]:
     """Whatever mpirun, a daemon or sshd started, short of more of their own kind."""
     for node in nodes:
-        leads_on = any(_LAUNCHER.fullmatch(each.name) or is_daemon(each.name) for each in walk(node.children))
+        leads_on = any(each.launcher or is_daemon(each.name) for each in walk(node.children))
         if launched and not node.plumbing and not leads_on:
             yield node
         else:
@@ -129,7 +137,8 @@ def kill_all() -> None:
 class Drain:
     """Gives each rank one SIGTERM, also those that mpirun is still starting."""
 
-    def __init__(self) -> None:
+    def __init__(self, command_is_a_rank: bool) -> None:
+        self._command_is_a_rank = command_is_a_rank
         self._signalled: set[psutil.Process] = set()
 
     @property
@@ -138,7 +147,7 @@ class Drain:
 
     def step(self) -> bool:
         """True while no rank is left."""
-        alive = list(ranks(tree()))
+        alive = list(ranks(tree(), self._command_is_a_rank))
         for node in alive:
             if node.process not in self._signalled:
                 self._signalled.add(node.process)

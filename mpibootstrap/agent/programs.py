@@ -73,7 +73,8 @@ def python(module: str, call: str, full: bool) -> list[str]:
     """Runs a module's main with the packages that we have, whatever the user's variables and folder hold."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     # The short-lived modes need only the standard library.
-    paths = [*(path for path in sys.path if full and os.path.isabs(path) and path != os.getcwd()), root]
+    others = [path for path in sys.path if full and os.path.isabs(path) and path != os.getcwd()]
+    paths = others if root in others else [root, *others]
     return [
         sys.executable,
         "-I",

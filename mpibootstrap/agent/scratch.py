@@ -1,10 +1,12 @@
 """Where an agent with no controller, and so with no volumes of its own, can keep its run folder."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 
 from mpibootstrap.agent.failure import AgentFailure
@@ -31,19 +33,38 @@ def parent(variables: Mapping[str, str]) -> str:
 
 @contextlib.contextmanager
 def folders(settings: Settings, variables: Mapping[str, str]) -> Iterator[Settings]:
+    # The same path in every pod, because some MPIs start the launcher's helper scripts on their peers.
+    name = f"mpibootstrap-{settings.port}-{zlib.crc32(settings.hosts.encode()):08x}"
+    folder = RunFolder(f"{parent(variables)}/{name}")
     with contextlib.ExitStack() as stack:
-
-        def temporary(inside: str) -> str:
-            path = tempfile.mkdtemp(prefix="mpibootstrap-", dir=inside)
-            stack.callback(shutil.rmtree, path, ignore_errors=True)
-            return path
-
-        folder = RunFolder(temporary(parent(variables)))
+        _claim(folder.path)
+        stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
         if os.access("/dev/shm", os.W_OK):
             # Keys and variables stay in memory.
-            os.symlink(temporary("/dev/shm"), folder.private)
+            private = tempfile.mkdtemp(prefix="mpibootstrap-", dir="/dev/shm")
+            stack.callback(shutil.rmtree, private, ignore_errors=True)
+            os.symlink(private, folder.private)
         hostfile = layout.HOSTFILE if _may_use_etc(settings) else f"{folder.path}/hostfile"
         yield settings._replace(run_dir=folder.path, hostfile=hostfile)
+
+
+def _claim(path: str) -> None:
+    """A restarted container may find what its predecessor left."""
+    try:
+        if os.path.lexists(path):
+            _lock(path)
+            shutil.rmtree(path)
+        os.mkdir(path, 0o700)
+        _lock(path)
+    except OSError:
+        raise AgentFailure(
+            f"{path} is in use, most likely by another agent. Set TMPDIR to another folder."
+        ) from None
+
+
+def _lock(path: str) -> None:
+    # Never closed: the lock lasts as long as this process.
+    fcntl.flock(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _may_use_etc(settings: Settings) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from mpibootstrap.agent import environment, programs, runfolder
+from mpibootstrap.agent import environment, programs, restore, runfolder
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.runfolder import RunFolder
 
@@ -36,12 +36,14 @@ def run(folder: RunFolder) -> int:
     shell = programs.shell()
     # Bash reads ~/.bashrc when sshd starts it, and the launcher's command did not.
     argv = [shell, *(["--norc"] if shell.endswith("bash") else []), "-c", command] if command else [shell]
-    if re.search(r"\bhydra_(pmi|bstrap)_proxy\b", command):
+    if carried and carried.imposed:
+        variables |= restore.save(folder, carried.imposed, variables)
+    if daemon := re.search(r"\b(hydra_(pmi|bstrap)_proxy|prted)\b", command):
         from mpibootstrap.agent import witness
 
-        return witness.run(argv, variables, folder)
+        return witness.run(daemon[0], argv, variables, folder)
     # Open MPI starts a daemon on every host, even where it places no rank.
-    if not re.search(r"\b(orted|prted)\b", command):
+    if not re.search(r"\borted\b", command):
         runfolder.append(folder.commands, "")
     return programs.become(argv, variables)
 

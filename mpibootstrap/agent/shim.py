@@ -4,7 +4,7 @@ import os
 import re
 from typing import NoReturn
 
-from mpibootstrap.agent import environment, programs
+from mpibootstrap.agent import environment, programs, restore
 from mpibootstrap.agent.environment import Carried, Variables
 from mpibootstrap.agent.runfolder import JobState, RunFolder
 from mpibootstrap.protocol import layout
@@ -65,6 +65,8 @@ def ssh(arguments: list[str]) -> NoReturn:
         variables if environment.RUN_DIR_VARIABLE in variables else base | variables | {"PATH": base["PATH"]}
     )
     carried = Carried(environment.changes(now, base, state.always_carried), workdir, folder.path)
+    if any("hydra_bstrap_proxy" in argument for argument in arguments):
+        carried = carried._replace(imposed=restore.imposed_by_mpirun(variables))
     if any(re.search(r"\b(orted|prted)\b", argument) for argument in arguments):
         arguments = [own_address_only(argument, state.address) for argument in arguments]
     # ssh keeps the first port and user it gets. A script's '-p 22' or 'root@' was meant for another sshd.

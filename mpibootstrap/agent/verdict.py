@@ -9,6 +9,9 @@ from mpibootstrap.protocol import report
 from mpibootstrap.protocol.report import Report
 
 _MPI_PROGRAMS = re.compile(r"\b(mpirun|mpiexec|orted|prted|hydra_\w+_proxy)\b[^\n]*(not found|No such file)")
+_ECHO = re.compile(
+    r"Connection (closed|reset) by peer|remote process exited|DistNetworkError|RendezvousConnectionError"
+)
 
 
 class Usage(NamedTuple):
@@ -18,6 +21,16 @@ class Usage(NamedTuple):
     ran_commands: bool
     out_of_memory: bool
     has_mpi: bool
+
+
+class Result(NamedTuple):
+    """How one member's command ended."""
+
+    member: int
+    code: int
+    output: str
+    # Why it could not be started.
+    refusal: Report | None = None
 
 
 class Ending(NamedTuple):
@@ -37,6 +50,16 @@ class Ending(NamedTuple):
     interruption: Report | None = None
     ranks_interrupted: bool = False
     strict: bool = False
+    # Whose code and output these are, where the command ran on every node.
+    member: int | None = None
+    elastic: bool = False
+
+
+def telling(results: list[Result]) -> Result:
+    """The first failure that is no mere echo of another node's."""
+    failed = [result for result in results if result.code]
+    own = [result for result in failed if not _ECHO.search(result.output)]
+    return (own or failed or sorted(results))[0]
 
 
 def decide(ending: Ending) -> tuple[int, Report]:
@@ -50,15 +73,23 @@ def decide(ending: Ending) -> tuple[int, Report]:
             # Whatever mpirun says, the work is not done.
             code = 128 + signal.SIGTERM
         return code, ending.interruption._replace(output=output)
-    if code == 0 and not (ending.direct and ending.faults):
-        warning = _idle_warning(ending)
+    if code == 0 and not _misled(ending):
+        warning = "" if ending.elastic else _idle_warning(ending)
         if warning and ending.strict:
             return 1, Report(report.NOT_DISTRIBUTED, warning, output=output, warning=warning)
         return 0, Report(report.COMPLETED, warning=warning)
     cause = _first_cause(ending)
-    if code == 0 or (ending.unstuck and code == 128 + signal.SIGKILL):
+    # torchrun exits 1 whatever its rank's code was.
+    through_torchrun = ending.member is not None and code == 1 and cause.reason == report.RANK_FAILED
+    if code == 0 or through_torchrun or (ending.unstuck and code == 128 + signal.SIGKILL):
         code = cause.exit_code or (128 + cause.signal if cause.signal else 1)
     return code, cause._replace(output=output)
+
+
+def _misled(ending: Ending) -> bool:
+    """Whether a 0 hides a fault. A script may deal with a failed mpirun, but not with one that exited 0."""
+    lost_by_open_mpi_5 = any("prted" in fault.message for fault in ending.faults)
+    return lost_by_open_mpi_5 or (ending.direct and bool(ending.faults))
 
 
 def _first_cause(ending: Ending) -> Report:
@@ -68,6 +99,10 @@ def _first_cause(ending: Ending) -> Report:
     cause = next(iter(telling), None) or printed or next(iter(ending.faults), None)
     if printed and printed.reason == report.PROGRAM_NOT_FOUND:
         cause = printed
+    if ending.member is not None:
+        cause = (cause or causes.ended(report.COMMAND_FAILED, "the command", ending.code))._replace(
+            member=ending.member
+        )
     if cause and cause.member is None and cause.rank is not None:
         homes = [member for member, usage in ending.usage.items() if str(cause.rank) in usage.ranks]
         cause = cause._replace(member=homes[0] if len(homes) == 1 else None)
@@ -79,7 +114,7 @@ def _first_cause(ending: Ending) -> Report:
         return missing
     if cause is None:
         return causes.ended(report.COMMAND_FAILED, "the command", ending.code)
-    where = "" if cause.member is None else f" on {ending.hosts[cause.member]}"
+    where = "" if cause.member is None or cause.message.endswith(".") else f" on {ending.hosts[cause.member]}"
     stuck = ", and mpirun kept waiting, so it was stopped" if ending.unstuck else ""
     return cause._replace(message=f"{cause.message}{where}{stuck}")
 

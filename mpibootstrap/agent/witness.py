@@ -1,6 +1,8 @@
-"""Runs a Hydra proxy (MPICH, Intel MPI) and reports how each of its ranks ends.
+"""Runs an MPI daemon and reports what its mpirun would hide.
 
-Hydra has no hook in front of a rank, keeps a rank's exit status to itself, and waits for ever when a
+Open MPI 5's mpirun exits 0 when it loses a daemon, so we wait for the daemon ourselves.
+
+Hydra (MPICH, Intel MPI) keeps a rank's exit status to itself, and waits for ever when a
 rank leaves without MPI_Finalize. Only a parent learns an exit status, so we trace the proxy and read the
 SIGCHLD that it gets. Ranks are let go as they start: they are not slowed, and a debugger can attach.
 Where tracing is forbidden the proxy simply runs.
@@ -30,14 +32,14 @@ def _ptrace(request: int, pid: int, data: int = 0) -> bool:
     return bool(_libc.ptrace(*arguments) == 0)
 
 
-def run(argv: list[str], variables: Variables, folder: RunFolder) -> int:
+def run(daemon: str, argv: list[str], variables: Variables, folder: RunFolder) -> int:
     gate, opener = os.pipe()
     child = os.fork()
     if child == 0:
         os.close(opener)
         os.read(gate, 1)
         programs.become(argv, variables)
-    if not _ptrace(_SEIZE, child, _FOLLOW_FORK_VFORK_EXEC):
+    if daemon.startswith("hydra") and not _ptrace(_SEIZE, child, _FOLLOW_FORK_VFORK_EXEC):
         # Hydra starts a proxy only where it has ranks.
         runfolder.append(folder.ranks, "unknown")
     os.close(opener)
@@ -51,7 +53,7 @@ def run(argv: list[str], variables: Variables, folder: RunFolder) -> int:
             continue
         code = os.waitstatus_to_exitcode(status)
         if pid in proxies and code < 0:
-            intercom.tell_fault(folder.socket, causes.daemon_ended("hydra_pmi_proxy", code))
+            intercom.tell_fault(folder.socket, causes.daemon_ended(daemon, code))
         if pid == child:
             return causes.shell_code(code)
 

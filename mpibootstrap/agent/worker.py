@@ -4,7 +4,8 @@ import signal
 import time
 
 from mpibootstrap.agent import processes
-from mpibootstrap.agent.events import CLOSED, Link, Message, Signal
+from mpibootstrap.agent.command import Command
+from mpibootstrap.agent.events import CLOSED, Exited, Link, Message, Signal
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.host import POLL_SECONDS, STOP_SECONDS, Host
 from mpibootstrap.agent.peers import Peer
@@ -21,6 +22,7 @@ class Worker:
         self._drain: processes.Drain | None = None
         self._drained = False
         self._terminated = False
+        self._command: Command | None = None
         # Under a controller the launcher may be queued for any time, and the deadline is the controller's.
         settings = host.settings
         self._deadline = None if settings.managed else time.monotonic() + settings.startup_timeout
@@ -42,7 +44,13 @@ class Worker:
                 if not self._launcher:
                     return self._termination()
                 self._launcher.send("terminating")
+                if host.settings.min_nodes:
+                    return self._leave()
                 self._start_drain()
+            elif isinstance(event, Signal) and self._command:
+                self._command.signal(event.number)
+            elif isinstance(event, Exited) and self._command and event.pid == self._command.pid:
+                self._finished(event.code, self._command.output())
             elif (
                 isinstance(event, Message) and event.link and (result := self._on_message(event.link, event))
             ):
@@ -70,10 +78,10 @@ class Worker:
         elif link is not self._launcher:
             link.close()
         elif message.kind == "peers":
-            host.join(
-                [Peer(name, *rest) for name, rest in zip(host.names, message.body["peers"], strict=True)]
-            )
+            host.join([Peer(member, host.names[member], *rest) for member, *rest in message.body["peers"]])
             link.send("ready")
+        elif message.kind == "run":
+            self._start()
         elif message.kind == "drain":
             self._start_drain()
         elif message.kind == "account":
@@ -85,16 +93,35 @@ class Worker:
             return self._termination() if self._terminated else self._lost()
         return None
 
+    def _start(self) -> None:
+        try:
+            self._command = self._host.start()
+        except AgentFailure as failure:
+            self._finished(failure.code, "", failure.report._replace(member=self._host.settings.index))
+
+    def _finished(self, code: int, output: str, refusal: Report | None = None) -> None:
+        self._command = None
+        if self._launcher:
+            self._launcher.send("finished", code=code, output=output, refusal=refusal)
+
+    def _leave(self) -> tuple[int, Report]:
+        """From an elastic job, which goes on. torchrun would start its ranks again, so it goes first."""
+        processes.send(processes.launchers(), signal.SIGKILL)
+        self._stop_ranks(self._host.settings.grace_period)
+        return self._termination()
+
     def _start_drain(self) -> None:
         if not self._drain:
-            self._drain = processes.Drain()
+            self._drain = processes.Drain(self._host.settings.on_every_node)
             self._deadline = time.monotonic() + self._host.settings.grace_period + layout.SILENCE_SECONDS
 
-    def _stop_ranks(self) -> None:
-        drain = self._drain or processes.Drain()
-        deadline = time.monotonic() + STOP_SECONDS
+    def _stop_ranks(self, seconds: float = STOP_SECONDS) -> None:
+        drain = self._drain = self._drain or processes.Drain(self._host.settings.on_every_node)
+        deadline = time.monotonic() + seconds
         while not drain.step() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
+        if self._command:
+            self._command.output()
 
     def _released(self, code: int) -> tuple[int, Report]:
         # With no controller to restart the group, all pods must fail for a Job to retry them together.

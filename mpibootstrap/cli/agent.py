@@ -49,6 +49,14 @@ def _dispatch(arguments: list[str]) -> int:
         from mpibootstrap.agent import runfolder, session
 
         return session.run(runfolder.RunFolder(rest[0]))
+    if mode == "--restore" and rest:
+        from mpibootstrap.agent import restore
+
+        restore.run(rest)
+    if mode == "--await-start":
+        from mpibootstrap.agent import probe
+
+        return probe.await_start()
     if mode == "--copy-to" and rest:
         from mpibootstrap.agent import inject
 

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from mpibootstrap.cli import formats
 from mpibootstrap.cli.progress import Progress
 from mpibootstrap.client.backend import Backend, Job, Notice, Output
+from mpibootstrap.client.lines import Lines
 from mpibootstrap.errors import Error, NotFound
 from mpibootstrap.model.spec import Json
 from mpibootstrap.model.status import Failure, JobStatus
@@ -65,18 +66,23 @@ class Attachment:
     def _follow(self, job: Job) -> Job:
         self._progress.show(f"{job.name}: submitted")
         job = self._backend.await_pickup(job)
-        with contextlib.closing(self._backend.follow(job, [job.launcher])) as events:
+        pods = job.speakers()
+        lines = Lines(len(pods))
+        with contextlib.closing(self._backend.follow(job, pods)) as events:
             for event in events:
                 if isinstance(event, Output):
-                    self._write(event.data)
+                    self._write(lines.feed(event))
                 elif isinstance(event, Notice):
                     self._say(f"{job.name}: {event.text}")
                 else:
                     job = event
                     self._show(job)
+        self._write(lines.rest())
         return job
 
     def _write(self, data: bytes) -> None:
+        if not data:
+            return
         self._progress.clear()
         self._shown = (self._shown + data)[-_REMEMBERED_BYTES:]
         self._mid_line = self._output.isatty() and not data.endswith(b"\n")

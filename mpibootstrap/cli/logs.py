@@ -6,12 +6,10 @@ import sys
 from collections.abc import Generator, Sequence
 
 from mpibootstrap.cli import formats, options
-from mpibootstrap.client.backend import Backend, Event, Job, Notice, Output
+from mpibootstrap.client.backend import MAX_FOLLOWED, Backend, Event, Job, Notice, Output
+from mpibootstrap.client.lines import Lines
 from mpibootstrap.errors import Error, InvalidJob, NotFound
 from mpibootstrap.protocol.report import printable
-
-# Each is a connection through the API server.
-MAX_FOLLOWED = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add(
         "--pod",
-        help="one pod's log, by its name or its number (default: the launcher, which has the job's output)",
+        help="one pod's log, by its name or its number (default: the job's output)",
     )
     add("--all", action="store_true", help="every pod's log, with the pod's name before each line")
     add("-p", "--previous", action="store_true", help="the cause and last lines of the latest failed attempt")
@@ -34,10 +32,10 @@ def run(args: argparse.Namespace) -> int:
     job = cluster.get(args.name)
     if args.previous:
         return _previous(job)
-    pods = [member.name for member in job.spec.members] if args.all else [job.pod(args.pod)]
+    pods = [member.name for member in job.spec.members] if args.all else job.speakers(args.pod, args.follow)
     if args.follow and len(pods) > MAX_FOLLOWED:
         raise InvalidJob(f"--all can follow at most {MAX_FOLLOWED} pods. Leave out --follow, or use --pod.")
-    prefixer = Prefixer()
+    lines = Lines(len(pods), prefixed=args.all)
     try:
         with contextlib.closing(
             cluster.follow(job, pods) if args.follow else _read(cluster, job, pods)
@@ -46,29 +44,11 @@ def run(args: argparse.Namespace) -> int:
                 if isinstance(event, Notice):
                     formats.note(event.text)
                 elif isinstance(event, Output):
-                    sys.stdout.buffer.write(prefixer.lines(event) if args.all else event.data)
+                    sys.stdout.buffer.write(lines.feed(event))
                     sys.stdout.buffer.flush()
     finally:
-        sys.stdout.buffer.write(prefixer.rest())
+        sys.stdout.buffer.write(lines.rest())
     return 0
-
-
-class Prefixer:
-    """Holds back each pod's unfinished line, so that lines of two pods never mix."""
-
-    def __init__(self) -> None:
-        self._unfinished: dict[str, bytes] = {}
-
-    def lines(self, output: Output) -> bytes:
-        *whole, self._unfinished[output.pod] = (self._unfinished.get(output.pod, b"") + output.data).split(
-            b"\n"
-        )
-        return b"".join(b"[%s] %s\n" % (output.pod.encode(), line) for line in whole)
-
-    def rest(self) -> bytes:
-        return b"".join(
-            self.lines(Output(pod, b"\n")) for pod, text in list(self._unfinished.items()) if text
-        )
 
 
 def _read(cluster: Backend, job: Job, pods: Sequence[str]) -> Generator[Event, None, None]:

@@ -24,6 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="slots on each node: a number, auto, cpu or gpu (default: 1)",
     )
+    add(
+        "--launch",
+        type=builder.launch_mode,
+        metavar="MODE",
+        help="Command: run it once (default); MPI or Torchrun: it is each rank; EveryNode: once in each pod",
+    )
+    add("--backend", metavar="NAME", help="give the program MPIBOOTSTRAP_BACKEND, such as nccl or gloo")
     add("--name", help="the job's name (default: mpi- and five letters)")
     add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
     add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
@@ -71,6 +78,8 @@ def _from_flags(args: argparse.Namespace) -> Json:
         image=args.image,
         nodes=args.nodes or 1,
         nproc_per_node=1 if args.nproc_per_node is None else args.nproc_per_node,
+        launch=args.launch or "Command",
+        backend=args.backend,
         name=args.name,
         env=dict(map(_variable, args.env or ())),
         cpu=args.cpu,
@@ -101,6 +110,8 @@ def _from_file(args: argparse.Namespace) -> Json:
         ("metadata", "name", args.name),
         ("spec", "numNodes", args.nodes),
         ("spec", "numProcPerNode", args.nproc_per_node),
+        ("spec", "launch", args.launch),
+        ("spec", "backend", args.backend),
     ):
         if value is not None and isinstance(given_part := manifest.get(part) or {}, dict):
             manifest[part] = {**given_part, key: value}

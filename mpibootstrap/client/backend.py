@@ -10,6 +10,10 @@ from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kinds.openapi import show
 from mpibootstrap.model import status
 from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.protocol.settings import ON_EVERY_NODE
+
+# Each is a connection through the API server.
+MAX_FOLLOWED = 64
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,14 @@ class Job:
     @property
     def launcher(self) -> str:
         return f"{self.name}-launcher" if self.manifest["spec"].get("launcher") else f"{self.name}-0"
+
+    def speakers(self, given: str | None = None, future: bool = True) -> list[str]:
+        """The pod given, or those whose logs are the job's output, which only mpirun gathers in one."""
+        spec = self.manifest["spec"]
+        if given is not None or spec.get("launch") not in ON_EVERY_NODE:
+            return [self.pod(given)]
+        count = (future and (spec.get("elastic") or {}).get("maxNodes")) or spec["numNodes"]
+        return [f"{self.name}-{index}" for index in range(min(count, MAX_FOLLOWED))]
 
     @property
     def grace_period(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from mpibootstrap.client import manifests
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kinds import paralleljob, paralleljob_schema
 from mpibootstrap.kinds.openapi import show
 from mpibootstrap.model.spec import Json
 
@@ -20,6 +20,8 @@ def parallel_job(
     image: str | None = None,
     nodes: int = 1,
     nproc_per_node: int | str = 1,
+    launch: str = "Command",
+    backend: str | None = None,
     name: str | None = None,
     env: Mapping[str, str] | None = None,
     cpu: float | str | None = None,
@@ -51,11 +53,19 @@ def parallel_job(
         "spec": {
             "numNodes": nodes,
             "numProcPerNode": nproc_per_node,
+            **({} if launch == "Command" else {"launch": launch_mode(launch)}),
+            **({"backend": backend} if backend else {}),
             "template": {"spec": {"containers": [container]}},
         },
     }
     manifests.prepare(manifest)
     return manifest
+
+
+def launch_mode(text: str) -> str:
+    """In any case: people type mpi and torchrun."""
+    modes = paralleljob_schema.SPEC["properties"]["launch"]["enum"]
+    return next((str(mode) for mode in modes if mode.lower() == str(text).lower()), text)
 
 
 def count_or_word(text: str) -> int | str:

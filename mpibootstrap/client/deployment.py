@@ -32,7 +32,11 @@ CONTROLLER_RIGHTS = (
 )
 _LEASE_RIGHTS = (("coordination.k8s.io", "leases", "create get update"),)
 _VIEW_RIGHTS = ((paralleljob.GROUP, _JOBS, "get list watch"), (paralleljob.GROUP, f"{_JOBS}/status", "get"))
-_EDIT_RIGHTS = (*_VIEW_RIGHTS, (paralleljob.GROUP, _JOBS, "create update patch delete deletecollection"))
+_EDIT_RIGHTS = (
+    *_VIEW_RIGHTS,
+    (paralleljob.GROUP, _JOBS, "create update patch delete deletecollection"),
+    (paralleljob.GROUP, f"{_JOBS}/scale", "get update patch"),
+)
 
 
 @dataclass(frozen=True)

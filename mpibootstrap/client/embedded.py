@@ -70,6 +70,8 @@ class Embedded:
 
     def _events(self, job: Job, pods: Sequence[str], deadline: float | None) -> Generator[Event, None, None]:
         manifest, running = self._find(job.name)
+        # A local elastic job never grows.
+        pods = [member.name for member in job.spec.members if member.name in pods]
         offsets = dict.fromkeys(pods, 0)
         notes, last = 0, None
         while True:

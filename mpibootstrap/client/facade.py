@@ -1,14 +1,16 @@
 """The public Client."""
 
 import contextlib
+import itertools
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from mpibootstrap.client import manifests
 from mpibootstrap.client.backend import Job, Notice, Output, connect
+from mpibootstrap.client.lines import Lines
 from mpibootstrap.errors import Timeout
 from mpibootstrap.model.status import JobStatus
 
@@ -63,7 +65,10 @@ class Client:
     def logs(self, name: str, *, pod: str | None = None, follow: bool = False) -> Iterator[bytes]:
         """The job's output, or one pod's, in pieces of any size. With follow, until the job ends."""
         job = self._backend.get(name)
-        return self._follow(job, job.pod(pod)) if follow else self._backend.read_log(job, job.pod(pod))
+        pods = job.speakers(pod, follow)
+        if follow:
+            return self._follow(job, pods)
+        return itertools.chain.from_iterable(self._backend.read_log(job, each) for each in pods)
 
     def suspend(self, name: str, *, timeout: float | None = None) -> None:
         """Returns once the job's pods are gone."""
@@ -79,10 +84,13 @@ class Client:
         self._backend.cancel(job)
         self._backend.await_gone(job, timeout)
 
-    def _follow(self, job: Job, pod: str) -> Iterator[bytes]:
-        with contextlib.closing(self._backend.follow(job, [pod])) as events:
+    def _follow(self, job: Job, pods: Sequence[str]) -> Iterator[bytes]:
+        lines = Lines(len(pods))
+        with contextlib.closing(self._backend.follow(job, pods)) as events:
             for event in events:
-                if isinstance(event, Output):
-                    yield event.data
+                if isinstance(event, Output) and (data := lines.feed(event)):
+                    yield data
                 elif isinstance(event, Notice):
                     log.warning("%s: %s", job.name, event.text)
+        if rest := lines.rest():
+            yield rest

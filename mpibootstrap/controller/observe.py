@@ -70,7 +70,8 @@ class Pod:
     disruption: Note | None = None
     # The node controller took back the readiness that the kubelet had reported.
     node_silent: bool = False
-    addressed: bool = False
+    # What the launcher has been told.
+    addresses: str = ""
     stopped_at: float | None = None
     deleted_at: float | None = None
     # Deleted with no grace period left, so that only a finalizer keeps it.
@@ -126,7 +127,7 @@ def digest(obj: Json) -> Pod:
         rejection=_note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
-        addressed=layout.ADDRESSES_ANNOTATION in annotations,
+        addresses=annotations.get(layout.ADDRESSES_ANNOTATION, ""),
         stopped_at=_stopped_at(annotations),
         deleted_at=_deleted_at(meta),
         forced=meta.get("deletionGracePeriodSeconds") == 0,

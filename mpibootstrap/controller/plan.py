@@ -9,7 +9,7 @@ It is safe on any stale view, because of three rules that reconcile.py keeps:
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from mpibootstrap.controller import cleanup, conditions, reasons, startup, times, transitions
+from mpibootstrap.controller import cleanup, conditions, elastic, reasons, startup, times, transitions
 from mpibootstrap.controller.cleanup import Sweep
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.refusal import Refusal
@@ -53,6 +53,11 @@ def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
     planner.decide()
     result, old = planner.plan, view.status
     if not view.deleting:
+        if job.elastic:
+            nodes = sum(
+                pod.running and job.members[pod.member].role.runs_ranks for pod in planner.pods.values()
+            )
+            result.status = replace(result.status, nodes=nodes)
         result.status = conditions.refreshed(result.status, view.generation, now, planner.obstacle)
     new = result.status
     # A cache can lack what exists. Only a success, which rests on one pod's last word, needs no second look.
@@ -128,9 +133,17 @@ class _Planner:
         spent = any(pod.exit for pod in pods.values()) or (0 in pods and pods[0].started)
         if not edited and (len(pods) == len(job.members) or spent):
             self.mark("created")
-        self.update(ready=startup.ready(job, pods))
         created = bool(self.status.timeline.created)
-        verdict = completion(job, pods.get(0)) if edited else judge(job, attempt, pods, created)
+        roster = None
+        if edited:
+            verdict = completion(job, pods.get(0))
+        elif job.elastic and created:
+            roster = elastic.roster(job, pods.get(0), [pod for pod in self.owned if pod.attempt == attempt])
+            pods = self.pods = roster.pods
+            verdict = elastic.verdict(job, attempt, pods)
+        else:
+            verdict = judge(job, attempt, pods, created)
+        self.update(ready=startup.ready(job, pods))
         if verdict and verdict.patience:
             self.mark("troubled")
         troubled = self.status.timeline.troubled
@@ -149,6 +162,23 @@ class _Planner:
             self.running()
         else:
             self.start()
+        if roster and not verdict and not self.status.timeline.ended:
+            self.resize(roster)
+
+    def resize(self, roster: elastic.Roster) -> None:
+        job, launcher, refusal = self.job, self.pods[0], self.view.refusal
+        refusal = refusal if refusal and roster.vacant and refusal.attempt == self.status.attempt else None
+        self.plan.sweep.remove(roster.leaving)
+        if not refusal or self.due(refusal.retry_at):
+            self.plan.create = roster.vacant
+        addresses = elastic.addresses(job, self.pods)
+        self.plan.addresses = (
+            (launcher, addresses) if launcher.address and addresses != launcher.addresses else None
+        )
+        if self.status.phase == "Running":
+            self.update(
+                message=elastic.progress(job, self.pods) + (f"; {refusal.message}" if refusal else "")
+            )
 
     def create(self) -> None:
         job, refusal, attempt = self.job, self.view.refusal, self.status.attempt
@@ -172,7 +202,7 @@ class _Planner:
 
     def start(self) -> None:
         job, pods = self.job, self.pods
-        if all(pod.node for pod in pods.values()):
+        if pods[0].node and sum(bool(pod.node) for pod in pods.values()) >= job.least_members:
             self.mark("scheduled")
         elif waiting := next((pod.unscheduled for pod in pods.values() if pod.unscheduled), None):
             self.obstacle = waiting.reason
@@ -184,9 +214,9 @@ class _Planner:
             self.conclude(limit.verdict)
 
     def share_addresses(self) -> None:
-        if all(pod.address for pod in self.pods.values()):
+        if sum(bool(pod.address) for pod in self.pods.values()) >= self.job.least_members:
             self.mark("addressed")
-            if not self.pods[0].addressed:
+            if not self.pods[0].addresses:
                 self.plan.addresses = self.pods[0], ",".join(pod.address for pod in self.pods.values())
 
     def running(self) -> None:

@@ -26,7 +26,7 @@ def waiting_for(job: JobSpec, pods: Pods) -> str:
     """Such as "3/4 pods ready; hello-2: ImagePullBackOff: Back-off pulling image"."""
     count = f"{ready(job, pods)} pods ready"
     if slow := slowest(pods):
-        return f"{count}; {slow.name}: {_state(slow)}"
+        return f"{count}; {slow.name}: {state(slow)}"
     return f"{count}; {'checking the login to each' if len(pods) == len(job.members) else 'creating pods'}"
 
 
@@ -40,7 +40,7 @@ def slowest(pods: Pods) -> Pod | None:
     )
 
 
-def _state(pod: Pod) -> str:
+def state(pod: Pod) -> str:
     if pod.blocked:
         return ": ".join(filter(None, (pod.blocked.reason, pod.blocked.message)))
     if not pod.node:
@@ -54,13 +54,13 @@ def limit(job: JobSpec, attempt: int, timeline: Timeline, pods: Pods) -> Limit:
     if not timeline.scheduled:
         allowed = policy.scheduling_policy.schedule_timeout_seconds or math.inf
         pod = next((pod for pod in pods.values() if pod.unscheduled), None) or slowest(pods) or pods[0]
-        message = f"{pod.name} was not scheduled within {allowed} s: {_state(pod)}"
+        message = f"{pod.name} was not scheduled within {allowed} s: {state(pod)}"
         failure = causes.about(pod, reasons.UNSCHEDULABLE, message)
         return Limit(times.seconds(timeline.created) + allowed, Verdict(failure, final=True))
     allowed = policy.startup_timeout_seconds
     if slow := slowest(pods):
         message = (
-            f"{slow.name} did not start within {allowed} s; it was still {_state(slow)}. "
+            f"{slow.name} did not start within {allowed} s; it was still {state(slow)}. "
             f"See kubectl describe pod {slow.name}, or raise runPolicy.startupTimeoutSeconds."
         )
         failure = causes.blockage(slow) or causes.about(slow, reasons.STARTUP_TIMEOUT, message)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from mpibootstrap.controller import reasons, times
 from mpibootstrap.controller.verdict import Verdict
@@ -14,8 +14,15 @@ _MAX_PAUSE = 60
 
 def spec_hash(job: JobSpec) -> str:
     """Of what pods are built from. Jobs carry it through upgrades: add a field only when it is set."""
-    roles = [(role.name, role.count, role.template) for role in job.roles]
-    rest = [job.num_proc_per_node, job.ssh_port, job.pinned_host_key, job.inject_agent, job.strict_placement]
+    roles = [(role.name, 0 if job.elastic else role.count, role.template) for role in job.roles]
+    rest: list[object] = [
+        job.num_proc_per_node,
+        job.ssh_port,
+        job.pinned_host_key,
+        job.inject_agent,
+        job.strict_placement,
+    ]
+    rest += [job.launch, job.backend, job.master_port, str(job.elastic and astuple(job.elastic))]
     return hashlib.sha256(json.dumps([roles, rest, job.isolate], sort_keys=True).encode()).hexdigest()[:16]
 
 

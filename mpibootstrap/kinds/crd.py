@@ -57,7 +57,10 @@ def definition() -> Json:
         "name": paralleljob.VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        "subresources": {
+            "status": {},
+            "scale": {"specReplicasPath": ".spec.numNodes", "statusReplicasPath": ".status.nodes"},
+        },
         "additionalPrinterColumns": _COLUMNS,
         "schema": {"openAPIV3Schema": job},
     }

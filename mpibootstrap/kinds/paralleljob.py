@@ -8,7 +8,7 @@ from mpibootstrap.kinds import paralleljob_schema as schema
 from mpibootstrap.kinds import template
 from mpibootstrap.kinds.openapi import OPEN, conform, field, record, show
 from mpibootstrap.model import resources
-from mpibootstrap.model.spec import MAX_NAME_LENGTH, JobSpec, Json, Role, RunPolicy, SchedulingPolicy
+from mpibootstrap.model.spec import MAX_NAME_LENGTH, Elastic, JobSpec, Json, Role, RunPolicy, SchedulingPolicy
 
 GROUP = "mpibootstrap.dev"
 VERSION = "v1alpha1"
@@ -52,6 +52,10 @@ def to_spec(obj: Json) -> JobSpec:
         meta.get("uid", ""),
         _roles(meta["name"], spec),
         num_proc_per_node=_procs(spec["numProcPerNode"]),
+        launch=spec["launch"],
+        backend=spec.get("backend", ""),
+        master_port=spec["masterPort"],
+        elastic=_elastic(spec["elastic"]) if "elastic" in spec else None,
         ssh_port=spec["ssh"]["port"],
         pinned_host_key=spec["ssh"]["hostKeyChecking"] == "Pinned",
         inject_agent=spec["agent"]["source"] == "Inject",
@@ -61,6 +65,13 @@ def to_spec(obj: Json) -> JobSpec:
         run_policy=_run_policy(spec["runPolicy"]),
     )
     resources.slots(job, job.roles[-1])
+    for rule in schema.CROSS_RULES:
+        if not rule.holds(spec):
+            raise InvalidJob(f"spec.{rule.field} {rule.message}.")
+    if job.elastic and job.kueue_queue:
+        raise InvalidJob(
+            f"spec.elastic cannot go with the label {_QUEUE_LABEL}: a Kueue pod group has a fixed size."
+        )
     return job
 
 
@@ -77,6 +88,10 @@ def _procs(value: Any) -> Any:
         return value
     unquote = " Leave out the quotes." if isinstance(value, str) and value.isdigit() else ""
     raise InvalidJob(f"spec.numProcPerNode {schema.PROCS_RULE}, not {show(value)}.{unquote}")
+
+
+def _elastic(given: Json) -> Elastic:
+    return Elastic(given["minNodes"], given["maxNodes"], given["maxRestarts"])
 
 
 def _roles(name: str, spec: Json) -> tuple[Role, ...]:

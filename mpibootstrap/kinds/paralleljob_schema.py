@@ -1,8 +1,12 @@
 """The fields of a ParallelJob's spec: the one source of the CRD, offline validation and the reference."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from mpibootstrap.kinds import template
 from mpibootstrap.kinds.openapi import INT_OR_STRING, RULES, array, choice, field, integer, record
-from mpibootstrap.model.spec import MAX_NAME_LENGTH, MAX_NODES, JobSpec, Json, RunPolicy
+from mpibootstrap.model.spec import MAX_NAME_LENGTH, MAX_NODES, Elastic, JobSpec, Json, RunPolicy
+from mpibootstrap.protocol.settings import ON_EVERY_NODE
 
 MAX_PROCS_PER_NODE = 4096
 PROC_WORDS = ("auto", "cpu", "gpu")
@@ -18,6 +22,10 @@ NAME_RULE = (
 FIXED_WHILE_ACTIVE = (
     "numNodes",
     "numProcPerNode",
+    "launch",
+    "backend",
+    "masterPort",
+    "elastic",
     "template",
     "launcher",
     "ssh",
@@ -81,6 +89,8 @@ _RUN_POLICY = record(
 
 def _unchanged(path: str) -> Json:
     same = f"has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path})"
+    if path == "numNodes":
+        same = f"has(self.elastic) || ({same})"
     return {
         "rule": f"self.runPolicy.suspend || oldSelf.runPolicy.suspend || ({same})",
         "message": "can change only while the job is suspended; suspend it, or delete it and make it again",
@@ -103,6 +113,67 @@ def _gpu_needs_accelerator() -> Json:
         "fieldPath": ".numProcPerNode",
     }
 
+
+class Rule(NamedTuple):
+    """One rule across fields, for the API server and for offline validation."""
+
+    field: str
+    message: str
+    cel: str
+    holds: Callable[[Json], bool]
+
+
+def _has_command(spec: Json) -> bool:
+    return bool(spec.get("launcher", spec)["template"]["spec"]["containers"][0].get("command"))
+
+
+_COMMAND_GIVEN = "has({0}.template.spec.containers[0].command)"
+
+CROSS_RULES = (
+    Rule(
+        "launcher",
+        "cannot go with launch: Torchrun or EveryNode, where every pod runs the command",
+        f"!has(self.launcher) || !(self.launch in {list(ON_EVERY_NODE)})",
+        lambda spec: "launcher" not in spec or spec["launch"] not in ON_EVERY_NODE,
+    ),
+    Rule(
+        "launch",
+        "MPI and Torchrun need a command in the first container, since an image's ENTRYPOINT is not visible",
+        "!(self.launch in ['MPI', 'Torchrun']) || (has(self.launcher) ? "
+        f"{_COMMAND_GIVEN.format('self.launcher')} : {_COMMAND_GIVEN.format('self')})",
+        lambda spec: spec["launch"] not in ("MPI", "Torchrun") or _has_command(spec),
+    ),
+    Rule(
+        "elastic",
+        "needs launch: Torchrun, or Command for a launcher such as horovodrun that finds its hosts itself",
+        "!has(self.elastic) || self.launch in ['Torchrun', 'Command']",
+        lambda spec: "elastic" not in spec or spec["launch"] in ("Torchrun", "Command"),
+    ),
+    Rule(
+        "numNodes",
+        "must be from elastic.minNodes to elastic.maxNodes",
+        "!has(self.elastic) || "
+        "(self.elastic.minNodes <= self.numNodes && self.numNodes <= self.elastic.maxNodes)",
+        lambda spec: (
+            "elastic" not in spec
+            or spec["elastic"]["minNodes"] <= spec["numNodes"] <= spec["elastic"]["maxNodes"]
+        ),
+    ),
+)
+
+_ELASTIC = record(
+    "Lets numNodes change while the job runs, and a lost worker be replaced alone.",
+    {
+        "minNodes": integer("The job starts, and goes on, with this many nodes.", 1, MAX_NODES),
+        "maxNodes": integer("The most that numNodes may be scaled to.", 1, MAX_NODES),
+        "maxRestarts": integer(
+            "How often torchrun restarts the ranks after one fails or a node is lost.",
+            0,
+            default=Elastic.max_restarts,
+        ),
+    },
+    required=["minNodes", "maxNodes"],
+)
 
 _PROCS = {
     "description": "Slots on each node: a number, cpu (the container's CPU request or limit), "
@@ -141,6 +212,23 @@ SPEC = record(
         "numNodes": integer("Pods that run ranks.", 1, MAX_NODES),
         "numProcPerNode": _PROCS,
         "template": template.schema("The nodes' pod template. Its first container is the job's."),
+        "launch": choice(
+            "Command: the command runs once, on the launcher. MPI: it is each rank, under mpirun. "
+            "Torchrun: it is each rank, under torchrun. EveryNode: it runs once in every pod.",
+            "Command",
+            "MPI",
+            "Torchrun",
+            "EveryNode",
+        ),
+        "backend": field(
+            "string",
+            "Reaches the program as MPIBOOTSTRAP_BACKEND, such as nccl, gloo, mpi or mpi4py.",
+            maxLength=63,
+        ),
+        "masterPort": integer(
+            "MASTER_PORT, and torchrun's rendezvous port.", 1, 65535, default=JobSpec.master_port
+        ),
+        "elastic": _ELASTIC,
         "launcher": record(
             "A separate pod that runs the command and no ranks. Without it, node 0 is the launcher.",
             {"template": template.schema("The launcher's pod template.")},
@@ -158,5 +246,14 @@ SPEC = record(
         "runPolicy": _RUN_POLICY,
     },
     required=["numNodes", "template"],
-    **{RULES: [_gpu_needs_accelerator(), *map(_unchanged, FIXED_WHILE_ACTIVE)]},
+    **{
+        RULES: [
+            _gpu_needs_accelerator(),
+            *(
+                {"rule": rule.cel, "message": rule.message, "fieldPath": f".{rule.field}"}
+                for rule in CROSS_RULES
+            ),
+            *map(_unchanged, FIXED_WHILE_ACTIVE),
+        ]
+    },
 )

@@ -27,6 +27,10 @@ class Network:
         _become(0, 0, also=_MOUNT | _NET)
         _mount("none", "/", flags=_RECURSIVE | _PRIVATE)
         names = "".join(f"{address} {name}\n" for name, address in hosts.items())
+        # PyTorch looks up each client's address in this form, and warns where that fails.
+        names += "".join(
+            f"::ffff:{address} {name}.local\n" for name, address in hosts.items() if "." in address
+        )
         own_files = {
             "hosts": f"127.0.0.1 localhost\n::1 localhost\n{names}",
             "passwd": account + runfolder.read("/etc/passwd"),

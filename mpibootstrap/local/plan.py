@@ -96,7 +96,11 @@ def host(job: JobSpec, member: Member, machine: Machine) -> HostPlan:
         name: value for name, value in machine.variables.items() if not name.startswith("MPIBOOTSTRAP_")
     }
     ours = {layout.SETTINGS_VARIABLE: settings.encode(agent), layout.ADDRESS_VARIABLE: address}
-    words = [] if member.index else [*container.get("command", []), *container.get("args", [])]
+    words = (
+        []
+        if member.index and not job.on_every_node
+        else [*container.get("command", []), *container.get("args", [])]
+    )
     command = [expand(word, stated) for word in words]
     return HostPlan(
         member.name,

@@ -28,7 +28,7 @@ def api_version(site: Site) -> str:
 
 def pod_group(job: JobSpec, attempt: int, site: Site) -> Json:
     policy = job.run_policy.scheduling_policy
-    count = min(policy.min_available or len(job.members), len(job.members))
+    count = min(policy.min_available or job.least_members, len(job.members))
     spec: Json = {"minMember": count, "minResources": policy.min_resources or _requests(job, count)}
     if site.gang_scheduler == VOLCANO:
         classes = (role.template["spec"].get("priorityClassName") for role in job.roles)

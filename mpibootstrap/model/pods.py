@@ -1,6 +1,7 @@
 """One member's pod: the user's template with the agent fitted in."""
 
 import copy
+import dataclasses
 import posixpath
 
 from mpibootstrap.model import names, resources
@@ -31,6 +32,10 @@ def agent_settings(job: JobSpec, member: Member, attempt: int) -> Settings:
         grace_period=member.role.grace_period,
         strict_placement=job.strict_placement,
         attempt=attempt,
+        launch=job.launch,
+        master_port=job.master_port,
+        backend=job.backend,
+        **(dataclasses.asdict(job.elastic) if job.elastic else {}),
         report_file=member.role.container.get("terminationMessagePath", layout.REPORT_FILE),
     )
 
@@ -46,7 +51,7 @@ def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
     if job.inject_agent:
         _inject_agent(spec, member, site)
     if member.index == 0:
-        container.setdefault("startupProbe", _started_probe())
+        container.setdefault("startupProbe", _started_probe(job))
     # A container that dies before its agent can report still leaves its last lines.
     for each in (container, *spec.get("initContainers", ())):
         each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
@@ -87,10 +92,14 @@ def _set_identity(spec: Json, job: JobSpec, member: Member, site: Site) -> None:
         searches.append(f"{job.name}.{job.namespace}.svc.{site.cluster_domain}")
 
 
+def _agent(job: JobSpec) -> list[str]:
+    return [layout.BUNDLE_PROGRAM if job.inject_agent else "mpibootstrap", "agent"]
+
+
 def _set_command(spec: Json, job: JobSpec, member: Member) -> None:
     container = spec["containers"][0]
-    agent = [layout.BUNDLE_PROGRAM if job.inject_agent else "mpibootstrap", "agent"]
-    if member.index > 0:
+    agent = _agent(job)
+    if member.index > 0 and not job.on_every_node:
         container["command"] = agent
         container.pop("args", None)
     elif container.get("command"):
@@ -200,12 +209,11 @@ def _compute_only(amounts: Json) -> Json:
     }
 
 
-def _started_probe() -> Json:
-    marker = f"{layout.RUN_DIR}/{layout.STARTED_MARKER}"
+def _started_probe(job: JobSpec) -> Json:
     # It only tells the controller that the command has begun. Deadlines are the controller's.
     return {
-        "exec": {"command": ["/bin/sh", "-c", f"test -e {marker}"]},
+        "exec": {"command": [*_agent(job), "--await-start"]},
         "periodSeconds": 1,
-        "timeoutSeconds": 10,
+        "timeoutSeconds": layout.PROBE_SECONDS + 30,
         "failureThreshold": 2**31 - 1,
     }

@@ -1,10 +1,11 @@
 """A job, whatever kind of manifest it came from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from mpibootstrap.protocol import hostlist
+from mpibootstrap.protocol.settings import ON_EVERY_NODE
 
 Json = dict[str, Any]
 
@@ -71,6 +72,13 @@ class RunPolicy:
 
 
 @dataclass(frozen=True)
+class Elastic:
+    min_nodes: int
+    max_nodes: int
+    max_restarts: int = 10
+
+
+@dataclass(frozen=True)
 class JobSpec:
     api_version: str
     kind: str
@@ -81,6 +89,10 @@ class JobSpec:
     # The first pod of the first role is the launcher.
     roles: tuple[Role, ...]
     num_proc_per_node: int | Literal["auto", "cpu", "gpu"] = 1
+    launch: Literal["Command", "MPI", "Torchrun", "EveryNode"] = "Command"
+    backend: str = ""
+    master_port: int = 29500
+    elastic: Elastic | None = None
     ssh_port: int = 2222
     pinned_host_key: bool = True
     inject_agent: bool = True
@@ -98,7 +110,19 @@ class JobSpec:
 
     @property
     def hosts(self) -> str:
-        return ",".join(role.hosts for role in self.roles)
+        """For an elastic job, all that it may ever have."""
+        *fixed, nodes = self.roles
+        largest = replace(nodes, count=self.elastic.max_nodes) if self.elastic else nodes
+        return ",".join(role.hosts for role in (*fixed, largest))
+
+    @property
+    def on_every_node(self) -> bool:
+        return self.launch in ON_EVERY_NODE
+
+    @property
+    def least_members(self) -> int:
+        """The pods without which the job cannot start."""
+        return len(self.members) - (self.roles[-1].count - self.elastic.min_nodes if self.elastic else 0)
 
 
 @dataclass(frozen=True)

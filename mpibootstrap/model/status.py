@@ -58,6 +58,8 @@ class JobStatus:
     message: str = ""
     # Pods whose job container runs, such as "3/4".
     ready: str = ""
+    # For kubectl scale: how many nodes of an elastic job run.
+    nodes: int | None = None
     exit_code: int | None = None
     # Counts from 0. Each restart and each resume begins a new attempt.
     attempt: int = 0

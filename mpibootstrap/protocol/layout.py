@@ -14,12 +14,14 @@ HOST_KEY = "host_key"
 HOST_PUBLIC_KEY = "host_key.pub"
 
 # Comma-separated pod addresses, in member order. The controller sets it on the launcher, once all are known.
+# For an elastic job it keeps it current, with an empty entry for a member that has no pod.
 ADDRESSES_ANNOTATION = "mpibootstrap.dev/addresses"
 ADDRESSES_FILE = f"{KEYS_DIR}/addresses"
 
 RUN_DIR = "/run/mpibootstrap"
 # In the run folder from the moment the user's command starts. The launcher's startup probe looks for it.
 STARTED_MARKER = "started"
+PROBE_SECONDS = 60
 HOSTFILE = "/etc/mpi/hostfile"
 REPORT_FILE = "/dev/termination-log"
 

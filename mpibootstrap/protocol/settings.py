@@ -10,6 +10,9 @@ from mpibootstrap.protocol import layout
 
 VERSION = 1
 
+# The launch modes in which workers run the command too.
+ON_EVERY_NODE = ("Torchrun", "EveryNode")
+
 
 class Settings(NamedTuple):
     # Every member of the job, as a host list. Member 0 is the launcher.
@@ -30,6 +33,13 @@ class Settings(NamedTuple):
     grace_period: int = 30
     strict_placement: bool = False
     attempt: int = 0
+    launch: str = "Command"
+    master_port: int = 29500
+    backend: str = ""
+    # Above 0 for an elastic job, whose hosts are all that it may ever have.
+    min_nodes: int = 0
+    max_nodes: int = 0
+    max_restarts: int = 0
     # A controller (or the embedded default) supplies the addresses and reads the report.
     managed: bool = True
     keys_dir: str = layout.KEYS_DIR
@@ -37,6 +47,10 @@ class Settings(NamedTuple):
     run_dir: str = layout.RUN_DIR
     hostfile: str = layout.HOSTFILE
     report_file: str = layout.REPORT_FILE
+
+    @property
+    def on_every_node(self) -> bool:
+        return self.launch in ON_EVERY_NODE
 
 
 def encode(settings: Settings) -> str:

@@ -71,7 +71,7 @@ def test_daemons_call_back_to_the_pods_own_address(given, narrowed):
 
 
 def test_peers_that_share_an_address_keep_their_own_names():
-    members = [Peer(f"j-{n}.j.ns", "10.0.0.1", 2222 + n, 1, "u") for n in (0, 1)]
+    members = [Peer(n, f"j-{n}.j.ns", "10.0.0.1", 2222 + n, 1, "u") for n in (0, 1)]
     assert peers.aliases(members) == [["j-0.j.ns", "j-0", "j-0.j", "10.0.0.1"], ["j-1.j.ns", "j-1", "j-1.j"]]
     assert "Host j-1.j.ns j-1 j-1.j\n  HostName 10.0.0.1\n  Port 2223\n" in sshconfig.client(
         "/f", members, True
@@ -88,3 +88,15 @@ def test_peers_that_share_an_address_keep_their_own_names():
 )
 def test_the_clusters_domain_is_found(resolv_conf, etc_hosts, found):
     assert pod.service_domain("j.ns.svc", resolv_conf, etc_hosts) == found
+
+
+def test_what_intel_mpi_imposes_is_undone_but_flags_stay():
+    imposed = {"POD": "0", "LAUNCHERS": "1", "FLAGGED": "old"}
+    rank = imposed | {"FLAGGED": "genv", "PMI_RANK": "3", "OWN": "x"}
+    own = {"POD": "1", "FLAGGED": "old", "OWN": "x"}
+    assert environment.restore(rank, imposed, own) == {
+        "POD": "1",
+        "FLAGGED": "genv",
+        "PMI_RANK": "3",
+        "OWN": "x",
+    }

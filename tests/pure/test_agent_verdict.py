@@ -1,7 +1,7 @@
 """The launcher's judgement of how a job ended."""
 
 from mpibootstrap.agent import causes
-from mpibootstrap.agent.verdict import Ending, Usage, decide
+from mpibootstrap.agent.verdict import Ending, Result, Usage, decide, telling
 from mpibootstrap.protocol.report import Report
 
 BUSY = {member: Usage([str(member)], False, False, True) for member in (0, 1)}
@@ -60,3 +60,14 @@ def test_the_programs_last_words_outlast_mpiruns_banner():
     assert causes.last_lines(output) == "ValueError: bad"
     useful = f"{rule}\nThere are not enough slots\n{rule}"
     assert causes.last_lines(useful + "\n") == useful
+
+
+def test_open_mpi_5s_zero_after_a_lost_daemon_fools_no_script():
+    lost = causes.daemon_ended("prted", -9)._replace(member=1)
+    assert judged(faults=[lost]) == (137, "DaemonDied", 1, None)
+
+
+def test_the_node_that_failed_first_is_not_the_one_that_lost_its_connection():
+    echo, origin = Result(0, 1, "RuntimeError: Connection closed by peer"), Result(1, 1, "ValueError")
+    assert telling([echo, origin]) == origin
+    assert telling([Result(1, 0, ""), Result(0, 0, "")]).member == 0

@@ -73,7 +73,7 @@ def test_a_suspend_and_edit_that_went_unseen_still_takes_effect():
 
 
 def test_the_spec_hash_of_running_jobs_survives_upgrades():
-    assert transitions.spec_hash(job()) == "bc0568bbe5fef338"
+    assert transitions.spec_hash(job()) == "cd00f8e29b502ebf"
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ class World:
         if todo.status != stored[2]:
             yield lambda: self.write_status(stored, todo.status)
         if todo.addresses:
-            yield lambda: self.change(todo.addresses[0], addressed=True)
+            yield lambda: self.change(todo.addresses[0], addresses=todo.addresses[1])
         for pod in todo.sweep.delete:
             yield lambda pod=pod: self.delete_by_controller(pod)
         for pod in todo.sweep.stop:
@@ -167,7 +167,7 @@ class World:
                 told = 0 in peers and peers[0].exit and peers[0].exit.report
                 self.end(pod, *((0, "Released") if told else (1, "LauncherLost")))
         elif not pod.started:
-            if pod.addressed and not absent:
+            if pod.addresses and not absent:
                 # A crash can lose the result of a launcher that was deleted just as it finished.
                 assert self.forgot or not self.completed, "the command ran again after it had completed"
                 self.commands.append(pod.attempt)

@@ -48,7 +48,7 @@ def test_pods_of_another_owner_are_neither_counted_nor_touched():
 
 
 def test_addresses_go_to_the_launcher_in_member_order_once_all_are_known():
-    pods = [waiting(2), waiting(0, addressed=False), waiting(1)]
+    pods = [waiting(2), waiting(0, addresses=""), waiting(1)]
     status = status_of(job(), "Pending")
     assert decide(job(), status, pods).addresses == (pods[1], "10.0.0.0,10.0.0.1,10.0.0.2")
     assert decide(job(), status, [*pods[:2], pending(1, node="n")]).addresses is None

@@ -4,9 +4,9 @@ import json
 
 from mpibootstrap.cli import formats
 from mpibootstrap.cli.attach import exit_code
-from mpibootstrap.cli.logs import Prefixer
 from mpibootstrap.client import deployment, findings, presence, rollout
 from mpibootstrap.client.backend import Output
+from mpibootstrap.client.lines import Lines
 from mpibootstrap.model.status import Failure, JobStatus
 
 
@@ -25,9 +25,9 @@ def test_last_lines_leave_out_what_was_shown():
 
 
 def test_two_pods_lines_never_mix():
-    prefixer = Prefixer()
+    prefixer = Lines(2, prefixed=True)
     pieces = [Output("a", b"on"), Output("b", b"two\nthr"), Output("a", b"e\n")]
-    assert b"".join(map(prefixer.lines, pieces)) + prefixer.rest() == b"[b] two\n[a] one\n[b] thr\n"
+    assert b"".join(map(prefixer.feed, pieces)) + prefixer.rest() == b"[b] two\n[a] one\n[b] thr\n"
 
 
 def test_a_controller_for_another_namespace_is_no_help():

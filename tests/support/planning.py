@@ -27,7 +27,7 @@ def pending(member, **changes) -> Pod:
 
 def live(member, **changes) -> Pod:
     placed = pending(member, node=f"n{member}", address=f"10.0.0.{member}", phase="Running", has_logs=True)
-    return replace(placed, **{"running": True, "started": True, "addressed": True, **changes})
+    return replace(placed, **{"running": True, "started": True, "addresses": "told", **changes})
 
 
 def ended(pod: Pod, code, report: Report | None = None, at=T0, reason="", text="", **changes) -> Pod:

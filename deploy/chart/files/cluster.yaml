@@ -23,6 +23,9 @@ spec:
     storage: true
     subresources:
       status: {}
+      scale:
+        specReplicasPath: .spec.numNodes
+        statusReplicasPath: .status.nodes
     additionalPrinterColumns:
     - name: Phase
       type: string
@@ -328,6 +331,48 @@ spec:
                     - containers
                 required:
                 - spec
+              launch:
+                type: string
+                description: 'Command: the command runs once, on the launcher. MPI: it is each rank, under mpirun. Torchrun: it is each rank, under torchrun. EveryNode: it runs once in every pod.'
+                enum:
+                - Command
+                - MPI
+                - Torchrun
+                - EveryNode
+                default: Command
+              backend:
+                type: string
+                description: Reaches the program as MPIBOOTSTRAP_BACKEND, such as nccl, gloo, mpi or mpi4py.
+                maxLength: 63
+              masterPort:
+                type: integer
+                description: MASTER_PORT, and torchrun's rendezvous port.
+                minimum: 1
+                maximum: 65535
+                default: 29500
+              elastic:
+                type: object
+                description: Lets numNodes change while the job runs, and a lost worker be replaced alone.
+                properties:
+                  minNodes:
+                    type: integer
+                    description: The job starts, and goes on, with this many nodes.
+                    minimum: 1
+                    maximum: 10000
+                  maxNodes:
+                    type: integer
+                    description: The most that numNodes may be scaled to.
+                    minimum: 1
+                    maximum: 10000
+                  maxRestarts:
+                    type: integer
+                    description: How often torchrun restarts the ranks after one fails or a node is lost.
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 10
+                required:
+                - minNodes
+                - maxNodes
               launcher:
                 type: object
                 description: A separate pod that runs the command and no ranks. Without it, node 0 is the launcher.
@@ -723,12 +768,36 @@ spec:
             - rule: 'string(self.numProcPerNode) != ''gpu'' || (has(self.template.spec.containers[0].resources) && has(self.template.spec.containers[0].resources.limits) && size(dyn(self.template.spec.containers[0].resources.limits)) > (has(dyn(self.template.spec.containers[0].resources.limits).cpu) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).memory) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).ephemeral__dash__storage) ? 1 : 0))'
               message: 'is gpu, but the first container has no accelerator limit such as nvidia.com/gpu: 1'
               fieldPath: .numProcPerNode
-            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.numNodes) ? has(oldSelf.numNodes) && self.numNodes == oldSelf.numNodes : !has(oldSelf.numNodes))'
+            - rule: '!has(self.launcher) || !(self.launch in [''Torchrun'', ''EveryNode''])'
+              message: 'cannot go with launch: Torchrun or EveryNode, where every pod runs the command'
+              fieldPath: .launcher
+            - rule: '!(self.launch in [''MPI'', ''Torchrun'']) || (has(self.launcher) ? has(self.launcher.template.spec.containers[0].command) : has(self.template.spec.containers[0].command))'
+              message: MPI and Torchrun need a command in the first container, since an image's ENTRYPOINT is not visible
+              fieldPath: .launch
+            - rule: '!has(self.elastic) || self.launch in [''Torchrun'', ''Command'']'
+              message: 'needs launch: Torchrun, or Command for a launcher such as horovodrun that finds its hosts itself'
+              fieldPath: .elastic
+            - rule: '!has(self.elastic) || (self.elastic.minNodes <= self.numNodes && self.numNodes <= self.elastic.maxNodes)'
+              message: must be from elastic.minNodes to elastic.maxNodes
+              fieldPath: .numNodes
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.elastic) || (has(self.numNodes) ? has(oldSelf.numNodes) && self.numNodes == oldSelf.numNodes : !has(oldSelf.numNodes)))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .numNodes
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.numProcPerNode) ? has(oldSelf.numProcPerNode) && self.numProcPerNode == oldSelf.numProcPerNode : !has(oldSelf.numProcPerNode))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .numProcPerNode
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.launch) ? has(oldSelf.launch) && self.launch == oldSelf.launch : !has(oldSelf.launch))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .launch
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.backend) ? has(oldSelf.backend) && self.backend == oldSelf.backend : !has(oldSelf.backend))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .backend
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.masterPort) ? has(oldSelf.masterPort) && self.masterPort == oldSelf.masterPort : !has(oldSelf.masterPort))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .masterPort
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.elastic) ? has(oldSelf.elastic) && self.elastic == oldSelf.elastic : !has(oldSelf.elastic))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .elastic
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .template
@@ -763,6 +832,8 @@ spec:
                 type: string
               ready:
                 type: string
+              nodes:
+                type: integer
               exitCode:
                 type: integer
               attempt:
@@ -901,3 +972,11 @@ rules:
   - patch
   - delete
   - deletecollection
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs/scale
+  verbs:
+  - get
+  - update
+  - patch

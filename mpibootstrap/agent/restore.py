@@ -1,0 +1,34 @@
+"""Gives a rank of Intel MPI its own pod's variables back.
+
+Intel's mpirun lays its whole environment over every rank's, the launcher's name and devices included,
+and only a flag on the user's own line could stop it.
+"""
+
+import json
+import os
+from typing import NoReturn
+
+from mpibootstrap.agent import environment, runfolder, starting
+from mpibootstrap.agent.environment import RESTORE_VARIABLE, Variables
+from mpibootstrap.agent.runfolder import RunFolder
+
+
+def save(folder: RunFolder, imposed: Variables, own: Variables) -> Variables:
+    """Returns what to add to the environment of the proxy that starts the ranks."""
+    path = f"{folder.private}/restore-{os.getpid()}"
+    runfolder.write(path, json.dumps([imposed, own]))
+    return {RESTORE_VARIABLE: path}
+
+
+def imposed_by_mpirun(variables: Variables) -> Variables:
+    """In a large job, proxies start further proxies."""
+    if RESTORE_VARIABLE not in variables:
+        return variables
+    imposed: Variables = json.loads(runfolder.read(variables[RESTORE_VARIABLE]))[0]
+    return imposed
+
+
+def run(argv: list[str]) -> NoReturn:
+    variables = environment.original()
+    imposed, own = json.loads(runfolder.read(variables.pop(RESTORE_VARIABLE)))
+    starting.become(argv, environment.restore(variables, imposed, own))

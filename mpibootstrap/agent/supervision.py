@@ -1,0 +1,173 @@
+"""The launcher's watch over a running job: faults, signals, and the facts for its verdict."""
+
+import signal
+import time
+from collections.abc import Callable
+
+import psutil
+
+from mpibootstrap.agent import processes, verdict
+from mpibootstrap.agent.command import Command
+from mpibootstrap.agent.crew import Crew
+from mpibootstrap.agent.events import FORWARDED, Event, Exited, Message, Signal
+from mpibootstrap.agent.host import POLL_SECONDS, STOP_SECONDS, Host
+from mpibootstrap.agent.verdict import Result
+from mpibootstrap.protocol import report
+from mpibootstrap.protocol.report import Report
+
+# How long mpirun gets to end by itself after a rank or a daemon has died.
+_PATIENCE_SECONDS = 8
+# An older fault belongs to an earlier mpirun, which the script outlived.
+_FAULT_MEMORY_SECONDS = 30
+# The node that failed first is not always the first whose torchrun exits.
+_STRAGGLER_SECONDS = 3
+
+
+class Supervision:
+    def __init__(self, host: Host, crew: Crew, command: Command, record: Callable[[Report], None]) -> None:
+        self._host, self._crew, self._command, self._record = host, crew, command, record
+        # Of each member's command, in the order in which they ended.
+        self._results: dict[int, Result] = {}
+        self._faults: list[tuple[float, Report]] = []
+        # When to give up on the mpiruns that were alive at a fault.
+        self._suspects: tuple[float, list[psutil.Process]] | None = None
+        self._unstuck = False
+        self._interruption: Report | None = None
+        self._drained: set[int] = set()
+        self._ranks_interrupted = False
+        self._deadline = 0.0
+        self._failed_at: float | None = None
+
+    def finish(self) -> tuple[int, Report]:
+        host, crew = self._host, self._crew
+        while not (self._interruption or self._over()):
+            waits = (
+                self._suspects and self._suspects[0],
+                self._failed_at and self._failed_at + _STRAGGLER_SECONDS,
+            )
+            self._on(host.events.next(min(filter(None, waits), default=None)))
+            self._unstick()
+        crew.close_doors()
+        completed = not self._interruption and self._failed_at is None
+        if self._interruption:
+            self._drain(self._interruption)
+        ended = time.monotonic()
+        # A worker that died takes mpirun down before its lost connection shows, so ask before judging.
+        usage = {0: host.usage(), **crew.account(self._on)}
+        if completed and self._interruption and self._interruption.reason == report.TERMINATED:
+            # It came after the end. A lost worker is different: Open MPI 5 exits 0 when it loses one.
+            self._interruption = None
+        own = Result(0, -signal.SIGKILL, "")
+        member, code, output, refusal = self._results.get(0, own)
+        if not self._interruption:
+            member, code, output, refusal = verdict.telling(list(self._results.values()))
+        ending = verdict.Ending(
+            hosts=[host.label(index) for index in range(len(host.names))],
+            slots=[peer.slots for peer in crew.peers()],
+            code=code,
+            output=output if member else self._command.output(),
+            usage=usage,
+            faults=[refusal]
+            if refusal
+            else [each for at, each in self._faults if ended - at < _FAULT_MEMORY_SECONDS],
+            direct=processes.is_launcher(self._command.program),
+            unstuck=self._unstuck,
+            interruption=self._interruption,
+            ranks_interrupted=self._ranks_interrupted,
+            strict=host.settings.strict_placement,
+            member=member if host.settings.on_every_node else None,
+            elastic=bool(host.settings.min_nodes),
+        )
+        return verdict.decide(ending)
+
+    def _over(self) -> bool:
+        settings = self._host.settings
+        if not settings.on_every_node:
+            return 0 in self._results
+        if self._failed_at is not None:
+            late = time.monotonic() >= self._failed_at + _STRAGGLER_SECONDS
+            return late or len(self._results) > len(self._crew.connected)
+        # An elastic torchrun waits for its round's other nodes itself, and a latecomer has nothing to finish.
+        return 0 in self._results and (
+            bool(settings.min_nodes) or len(self._results) == len(self._host.names)
+        )
+
+    def _on(self, event: Event | None) -> None:
+        if self._crew.adjust(event):
+            return
+        member = self._crew.sender(event)
+        if found := self._crew.interruption(event):
+            self._interrupt(found)
+        elif fault := self._host.fault_in(event):
+            self._note(fault)
+        elif isinstance(event, Exited) and event.pid == self._command.pid and 0 not in self._results:
+            self._ended(Result(0, event.code, self._command.output()))
+        elif isinstance(event, Signal) and event.number in FORWARDED and 0 not in self._results:
+            self._command.signal(event.number)
+        elif isinstance(event, Message) and member is not None:
+            self._on_message(member, event)
+
+    def _on_message(self, member: int, message: Message) -> None:
+        body = message.body
+        if message.kind == "fault":
+            self._note(Report(**body["fault"]))
+        elif message.kind == "finished":
+            self._ended(
+                Result(member, body["code"], body["output"], body["refusal"] and Report(*body["refusal"]))
+            )
+        elif message.kind == "drained":
+            (self._drained.add if body["done"] else self._drained.discard)(member)
+            self._ranks_interrupted |= body["found_ranks"]
+
+    def _ended(self, result: Result) -> None:
+        if self._host.settings.min_nodes and 0 in self._results and not self._results[0].code:
+            return
+        self._results[result.member] = result
+        if result.code and self._failed_at is None:
+            self._failed_at = time.monotonic()
+
+    def _note(self, fault: Report) -> None:
+        self._faults = [*self._faults[-1000:], (time.monotonic(), fault)]
+        if not self._suspects:
+            self._suspects = (time.monotonic() + _PATIENCE_SECONDS, processes.launchers())
+
+    def _unstick(self) -> None:
+        """Only mpirun is ended. Its script decides what a failed step means."""
+        if self._suspects and time.monotonic() >= self._suspects[0]:
+            suspects, self._suspects = self._suspects[1], None
+            # If one of several has ended, that was the one.
+            if suspects and all(process.is_running() for process in suspects):
+                processes.send(suspects, signal.SIGKILL)
+                self._unstuck = True
+
+    def _interrupt(self, cause: Report) -> None:
+        lost = cause.reason == report.PEER_LOST
+        deadline = time.monotonic() + (STOP_SECONDS if lost else self._host.settings.grace_period)
+        if self._interruption:
+            self._deadline = min(self._deadline, deadline)
+        else:
+            self._interruption, self._deadline = cause, deadline
+
+    def _drain(self, cause: Report) -> None:
+        """SIGTERM to every rank of every pod. mpirun is left alone until they are gone."""
+        self._record(cause)
+        self._crew.tell("drain")
+        drain = processes.Drain(self._host.settings.on_every_node)
+        drain.step()
+        if not self._host.settings.on_every_node:
+            processes.terminate_command(self._command.pid)
+        quiet_since: float | None = None
+        next_look = 0.0
+        while (now := time.monotonic()) < self._deadline:
+            if now >= next_look:
+                next_look = now + POLL_SECONDS
+                quiet = drain.step() and self._crew.connected <= self._drained
+                quiet_since = (quiet_since or now) if quiet else None
+                launchers = processes.launchers() if quiet else []
+                if quiet and 0 in self._results and not launchers:
+                    break
+                # The ranks' last lines pass through mpirun, so it gets a moment.
+                if quiet_since is not None and now - quiet_since > 2:
+                    processes.send(launchers, signal.SIGKILL)
+            self._on(self._host.events.next(next_look))
+        self._ranks_interrupted |= drain.found_ranks
