@@ -94,9 +94,14 @@ def _container_crash(job: JobSpec, pod: Pod, end: Exit) -> Failure | None:
         )
         message = f"The container of {pod.name} could not start: {' '.join(end.text.split())[-400:]}.{fix}"
         return about(pod, report.PROGRAM_NOT_FOUND if missing else reasons.START_FAILED, message, **details)
+    if end.code == 137:
+        message = (
+            f"The container of {pod.name} was killed (exit code 137). See kubectl describe pod {pod.name}."
+        )
+        return about(pod, reasons.POD_FAILED, message, signal=9, **details)
     if pod.member == 0:
         reason = report.PROGRAM_NOT_FOUND if end.code == 127 else report.COMMAND_FAILED
-        hint = f" {SET_COMMAND}" if hides_command(job) and not told and end.code != 137 else ""
+        hint = f" {SET_COMMAND}" if hides_command(job) and not told else ""
         return about(pod, reason, f"The command in {pod.name} exited with code {end.code}.{hint}", **details)
     message = f"The agent in {pod.name} exited with code {end.code} and left no report"
     return about(pod, reasons.POD_FAILED, message, **details)

@@ -64,6 +64,7 @@ def test_a_hidden_command_with_no_report_warns_or_fails():
         (ended(live(2), 1, Report("LauncherLost")), "PeerLost"),
         (ended(live(2), 1, Report("AgentError", "no port")), "AgentError"),
         (ended(live(2), 139), "PodFailed"),
+        (ended(live(2), 137), "PodFailed"),
         (ended(live(2), 128, reason="StartError", text="executable file not found"), "ProgramNotFound"),
         (ended(live(2), 137, rejection=Note("Evicted", "exceeds the limit of 1Gi")), "PodFailed"),
         (
