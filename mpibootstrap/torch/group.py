@@ -38,6 +38,8 @@ def _staged(name: str, outputs: Tensors, inputs: Tensors, body: Callable[[Tensor
 
 
 class Group(dist.ProcessGroup):
+    supports_coalescing = supports_splitting = False
+
     def __init__(self, members: list[int], rank: int, timeout: timedelta, store: Any) -> None:
         super().__init__(rank, len(members))
         self._rank, self._size = rank, len(members)
@@ -303,11 +305,19 @@ class Group(dist.ProcessGroup):
         self._timeout = timeout.total_seconds()
 
     def _start_coalescing(self, device: torch.device) -> NoReturn:
+        # PyTorch would leave this behind, and silently collect every later all_reduce in it.
+        dist.distributed_c10d._world.pg_coalesce_state.pop(self, None)
         raise arguments.refuse("_coalescing_manager", "works only without its device argument")
 
     @property
     def _device_types(self) -> list[torch.device]:
         return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        """PyTorch asks a group's backend what it supports."""
+        if device.type != "cpu":
+            raise RuntimeError(f"mpi4py backend: only CPU tensors work, not {device.type}; pass tensor.cpu()")
+        return self
 
     def get_group_store(self) -> Any:
         return self._store

@@ -15,10 +15,10 @@ from mpibootstrap.torch import transfers
 from mpibootstrap.torch.buffers import memory, overlap, pieces
 from mpibootstrap.torch.progress import Steps
 
-# Above this, a ring beats Open MPI's non-blocking all-reduce, which copies the whole tensor.
+# Open MPI's non-blocking all-reduce takes few steps, but copies and sends the whole tensor in each.
 RING_BYTES = 256 * 1024
-# Small enough to be still in the cache when it is combined and sent on.
-CHUNK_BYTES = 1024 * 1024
+# Bounds the scratch memory. Each chunk costs a round trip: at 1 MB, TCP was slower than Gloo.
+CHUNK_BYTES = 16 * 1024 * 1024
 
 _OPERATORS = {
     ReduceOp.SUM: (MPI.SUM, torch.add),
@@ -84,7 +84,7 @@ def _real(flat: Tensor) -> Tensor:
 def all_reduce(comm: Any, flat: Tensor, how: Reduction) -> Steps:
     flat = _real(flat)
     if flat.nbytes > RING_BYTES:
-        scratch = flat.new_empty(min(flat.numel(), CHUNK_BYTES // flat.element_size()))
+        scratch = flat.new_empty(min(flat.numel() // comm.size + 1, CHUNK_BYTES // flat.element_size()))
         for block in pieces(flat, CHUNK_BYTES * comm.size):
             yield from _ring(comm, block.tensor_split(comm.size), scratch, how)
     elif flat.nbytes:

@@ -122,7 +122,7 @@ def case_a_contiguous_tensor_is_not_copied(rank):
         dist.all_reduce(tensor)
         dist.broadcast(tensor, 0)
     used = {event.key for event in profile.key_averages()}
-    assert "aten::split" in used and not used & {"aten::copy_", "aten::clone"}, used
+    assert "aten::tensor_split" in used and not used & {"aten::copy_", "aten::clone"}, used
 
 
 def case_more_than_the_largest_count(rank):
@@ -149,6 +149,7 @@ def case_a_refused_call_leaves_the_group_usable(rank):
         "a list of 3 tensors": lambda: dist.all_gather([ones], ones),
         "needs 12 elements": lambda: dist.all_gather_into_tensor(ones, ones),
         "cannot split 4 rows among 3 ranks": lambda: dist.all_to_all_single(ones, ones),
+        "without its device": lambda: dist._coalescing_manager(device=ones.device).__enter__(),
         "names rank 5": lambda: dist.send(ones, 5),
         "got the tag -1": lambda: dist.irecv(ones, tag=-1),
     }

@@ -1,6 +1,7 @@
 """Each call is made on the mpi4py backend and on Gloo, and must give the same tensors."""
 
 from itertools import product
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -11,8 +12,8 @@ SIZE = 3
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int32, torch.int64]
 DTYPES = [*FLOATS, *INTEGERS, torch.bool, torch.complex64]
-# Rows of four floats: more than one block of the ring, which three ranks cannot split evenly.
-MANY_ROWS = 200_003
+# Enough for the ring even in half precision, and not divisible by three.
+MANY_ROWS = 40_001
 
 
 def values(seed, dtype=torch.float32, rows=6):
@@ -74,13 +75,8 @@ def case_all_reduce(rank, gloo):
 
 
 def case_all_reduce_by_the_ring(rank, gloo):
-    from mpibootstrap.torch import reductions
-
-    usual, reductions.RING_BYTES = reductions.RING_BYTES, 0
-    try:
+    with patch("mpibootstrap.torch.reductions.RING_BYTES", 0):
         same_reductions(gloo, all_reduce, rank, rows=5)
-    finally:
-        reductions.RING_BYTES = usual
 
 
 def case_reduce(rank, gloo):
@@ -97,6 +93,17 @@ def case_reduce_scatter(rank, gloo):
     same(gloo, from_list, FLOATS)
 
 
+def case_uneven_reduce_scatter(rank, gloo):
+    """Gloo is asked for one part at a time."""
+    parts = [values(rank + peer, rows=5 * peer) for peer in range(SIZE)]
+    with patch("mpibootstrap.torch.reductions.CHUNK_BYTES", 64):
+        dist.reduce_scatter(output := torch.empty_like(parts[rank]), parts)
+    for part in parts:
+        dist.all_reduce(part, group=gloo)
+    assert output.equal(parts[rank])
+
+
+@patch("mpibootstrap.torch.reductions.CHUNK_BYTES", 2**16)
 def case_large_and_empty_reductions(rank, gloo):
     for call, rows in product([all_reduce, reduce, reduce_scatter], [0, MANY_ROWS]):
         same(gloo, lambda group, make, call=call: call(rank, group, make), FLOATS[::3], rows)
@@ -139,6 +146,9 @@ def case_broadcast_gather_and_scatter(rank, gloo):
             dist.gather(torch.view_as_real(make(rank)), list(map(torch.view_as_real, gathered)), 1, group)
         else:
             dist.gather(make(rank), gathered, 1, group)
+        if hasattr(dist, "gather_single") and not group:  # since PyTorch 2.14
+            dist.gather_single(make(rank), whole := make(99, 18) if rank == 1 else None, 1)
+            assert rank != 1 or whole.equal(joined)
         return sent, everyones, joined, part, gathered
 
     same(gloo, calls)
