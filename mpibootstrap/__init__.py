@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from mpibootstrap._version import VERSION as __version__
     from mpibootstrap.client.builder import parallel_job
     from mpibootstrap.client.facade import Client
+    from mpibootstrap.client.rendering import render
     from mpibootstrap.errors import ClusterError, Error, InvalidJob, NotFound, Timeout
     from mpibootstrap.model.status import Failure, JobStatus
 else:
@@ -26,6 +27,7 @@ else:
 _HOMES = {
     "Client": "client.facade",
     "parallel_job": "client.builder",
+    "render": "client.rendering",
     "JobStatus": "model.status",
     "Failure": "model.status",
 }
@@ -41,4 +43,5 @@ __all__ = [
     "Timeout",
     "__version__",
     "parallel_job",
+    "render",
 ]

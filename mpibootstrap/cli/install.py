@@ -5,7 +5,7 @@ import dataclasses
 
 from mpibootstrap.cli import formats, options
 from mpibootstrap.cli.progress import Progress
-from mpibootstrap.client import deployment, installation, refusals
+from mpibootstrap.client import deployment, installation
 from mpibootstrap.client.deployment import Options
 from mpibootstrap.kube.api import Api
 
@@ -66,8 +66,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     progress = Progress()
     try:
-        with refusals.explained(chosen.namespace, refusals.ADMIN_RIGHTS):
-            installation.install(Api(args.kubeconfig, args.context), chosen, args.timeout, progress.show)
+        installation.install(Api(args.kubeconfig, args.context), chosen, args.timeout, progress.show)
     finally:
         progress.clear()
     state = "ready" if args.timeout else "installed"

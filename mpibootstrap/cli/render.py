@@ -3,14 +3,7 @@
 import argparse
 
 from mpibootstrap.cli import formats, options
-from mpibootstrap.client import manifests
-from mpibootstrap.model import objects
-from mpibootstrap.model.spec import Site
-from mpibootstrap.protocol import layout
-
-_NO_KEYS = dict.fromkeys(
-    (layout.CLIENT_KEY, layout.CLIENT_PUBLIC_KEY, layout.HOST_KEY, layout.HOST_PUBLIC_KEY), ""
-)
+from mpibootstrap.client import manifests, rendering
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-n", "--namespace", help="for a job that names none (default: default)")
     add(
         "--agent-image",
-        default="localhost/mpibootstrap:dev",
+        default=rendering.AGENT_IMAGE,
         metavar="IMAGE",
         help="what to show as the agent's image (default: %(default)s)",
     )
@@ -32,8 +25,7 @@ def run(args: argparse.Namespace) -> int:
         jobs = [manifests.prepare(each, args.namespace)[1] for each in contents.jobs]
     if contents.others:
         formats.note(f"not jobs, so left out: {', '.join(contents.others)}")
-    site = Site(args.agent_image)
     formats.print_all(
-        (obj for job in jobs for obj in objects.for_attempt(job, 0, site, _NO_KEYS)), args.output
+        (obj for job in jobs for obj in rendering.objects_of(job, args.agent_image)), args.output
     )
     return 0

@@ -3,7 +3,7 @@
 import argparse
 
 from mpibootstrap.cli import formats, options
-from mpibootstrap.client import deployment, installation, refusals
+from mpibootstrap.client import deployment, installation
 from mpibootstrap.kube.api import Api
 
 
@@ -15,8 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with refusals.explained(args.namespace, refusals.ADMIN_RIGHTS):
-        live = installation.uninstall(Api(args.kubeconfig, args.context), args.namespace, args.purge)
+    live = installation.uninstall(Api(args.kubeconfig, args.context), args.namespace, args.purge)
     if args.purge:
         print("The controller, the CRD and every job are gone.")
     else:

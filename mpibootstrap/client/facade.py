@@ -6,13 +6,17 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mpibootstrap.client import manifests
+from mpibootstrap.client import deployment, manifests
 from mpibootstrap.client.backend import Job, Notice, Output, connect
+from mpibootstrap.client.deployment import Options
 from mpibootstrap.client.lines import Lines
-from mpibootstrap.errors import Timeout
+from mpibootstrap.errors import Error, Timeout
 from mpibootstrap.model.status import JobStatus
+
+if TYPE_CHECKING:
+    from mpibootstrap.kube.api import Api
 
 log = logging.getLogger("mpibootstrap")
 
@@ -31,7 +35,9 @@ class Client:
         kubeconfig: str | os.PathLike[str] | None = None,
         local: bool = False,
     ) -> None:
-        self._backend = connect(namespace, context, os.fspath(kubeconfig) if kubeconfig else None, local)
+        path = os.fspath(kubeconfig) if kubeconfig else None
+        self._backend = connect(namespace, context, path, local)
+        self._cluster = None if local else (path, context)
 
     def submit(self, job: Mapping[str, Any] | str | os.PathLike[str]) -> str:
         """Starts a job, from a manifest or the path of one, and returns its name."""
@@ -83,6 +89,55 @@ class Client:
         job = self._backend.get(name)
         self._backend.cancel(job)
         self._backend.await_gone(job, timeout)
+
+    def install(
+        self,
+        image: str,
+        *,
+        namespace: str = deployment.NAMESPACE,
+        agent_image: str = "",
+        pull_policy: str = Options.pull_policy,
+        pull_secrets: Sequence[str] = (),
+        watch_namespace: str = "",
+        isolate: bool = False,
+        gang_scheduler: str = "",
+        qps: int | None = None,
+        replicas: int = Options.replicas,
+        timeout: float = 180,
+    ) -> None:
+        """Installs or upgrades the controller, and returns once it is ready."""
+        from mpibootstrap.client import installation
+
+        secrets = (pull_secrets,) if isinstance(pull_secrets, str) else tuple(pull_secrets)
+        chosen = Options(
+            image,
+            namespace,
+            agent_image,
+            pull_policy,
+            secrets,
+            watch_namespace,
+            isolate,
+            gang_scheduler,
+            qps,
+            replicas,
+        )
+        installation.install(self._api(), chosen, timeout, log.info)
+
+    def uninstall(
+        self, *, namespace: str = deployment.NAMESPACE, purge: bool = False
+    ) -> dict[str, JobStatus]:
+        """Removes the controller. Returns the jobs that had not finished, by NAMESPACE/NAME."""
+        from mpibootstrap.client import installation
+
+        live = installation.uninstall(self._api(), namespace, purge)
+        return {f"{job.namespace}/{job.name}": job.status for job in live}
+
+    def _api(self) -> "Api":
+        if self._cluster is None:
+            raise Error("A local client has no controller to install or remove. Leave out local=True.")
+        from mpibootstrap.client.cluster import open_api
+
+        return open_api(*self._cluster)
 
     def _follow(self, job: Job, pods: Sequence[str]) -> Iterator[bytes]:
         lines = Lines(len(pods))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from mpibootstrap.client import deployment, presence, rollout
+from mpibootstrap.client import deployment, presence, refusals, rollout
 from mpibootstrap.client.backend import Job
 from mpibootstrap.client.cluster import Cluster
 from mpibootstrap.client.deployment import RBAC, Options
@@ -20,6 +20,11 @@ _SETTLE_SECONDS = 90
 
 def install(api: Api, options: Options, timeout: float, say: Callable[[str], None]) -> None:
     """With a timeout of 0 it does not wait for the controller."""
+    with refusals.explained(options.namespace, refusals.ADMIN_RIGHTS):
+        _install(api, options, timeout, say)
+
+
+def _install(api: Api, options: Options, timeout: float, say: Callable[[str], None]) -> None:
     for existing in presence.controllers(api):
         _check_can_coexist(existing, options)
     if not api.find(NAMESPACES, "", options.namespace):
@@ -42,6 +47,11 @@ def install(api: Api, options: Options, timeout: float, say: Callable[[str], Non
 
 def uninstall(api: Api, namespace: str, purge: bool) -> list[Job]:
     """Returns the unfinished jobs that the controller served. Only purge deletes jobs and the CRD."""
+    with refusals.explained(namespace, refusals.ADMIN_RIGHTS):
+        return _uninstall(api, namespace, purge)
+
+
+def _uninstall(api: Api, namespace: str, purge: bool) -> list[Job]:
     controllers = presence.controllers(api)
     ours = [each for each in controllers if each["metadata"]["namespace"] == namespace]
     elsewhere = [each["metadata"]["namespace"] for each in controllers if each not in ours]

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import yaml
 
 import mpibootstrap
@@ -14,8 +15,9 @@ def test_generated_files_are_up_to_date():
     assert list(generate.stale()) == [], "run scripts/generate"
 
 
-def test_the_manifest_in_the_docs_is_the_example_that_is_run():
-    shown = re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/paralleljob.md").read_text())[1]
+@pytest.mark.parametrize("page", ["README.md", "docs/paralleljob.md"])
+def test_the_manifest_in_the_docs_is_the_example_that_is_run(page):
+    shown = re.search(r"(?s)```yaml\n(.*?)```", (REPO / page).read_text())[1]
     assert yaml.safe_load(shown) == yaml.safe_load((REPO / "examples/hello.yaml").read_text())
 
 

@@ -4,12 +4,14 @@ from decimal import Decimal
 
 import pytest
 
+import mpibootstrap
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kinds.paralleljob import to_spec
 from mpibootstrap.model import pods, resources
 from mpibootstrap.model.spec import Site
 from mpibootstrap.protocol import layout
 from tests.support import world
+from tests.support.commands import REPO
 
 
 def spec_of(member=0, site=None, slots=1, **template):
@@ -80,3 +82,9 @@ def test_the_agents_pull_secrets_join_the_users():
     site = Site("agent", agent_pull_secrets=("mirror", "mine"))
     spec = spec_of(site=site, pod={"imagePullSecrets": [{"name": "mine"}]})
     assert spec["imagePullSecrets"] == [{"name": "mine"}, {"name": "mirror"}]
+
+
+def test_render_gives_every_object_and_no_key():
+    secret, service, *members = mpibootstrap.render(REPO / "examples/hello.yaml")
+    assert (set(secret["data"].values()), service["spec"]["clusterIP"]) == ({""}, "None")
+    assert [pod["metadata"]["name"] for pod in members] == ["hello-0", "hello-1", "hello-2", "hello-3"]
