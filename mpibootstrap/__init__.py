@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from mpibootstrap.client.builder import parallel_job
     from mpibootstrap.client.facade import Client
     from mpibootstrap.client.rendering import render
-    from mpibootstrap.errors import ClusterError, Error, InvalidJob, NotFound, Timeout
+    from mpibootstrap.errors import ClusterError, Error, InvalidJob, JobFailed, NotFound, Timeout
     from mpibootstrap.model.status import Failure, JobStatus
 else:
 
@@ -38,6 +38,7 @@ __all__ = [
     "Error",
     "Failure",
     "InvalidJob",
+    "JobFailed",
     "JobStatus",
     "NotFound",
     "Timeout",

@@ -19,3 +19,11 @@ class ClusterError(Error):
 
 class Timeout(Error):
     """A wait reached its deadline."""
+
+
+class JobFailed(Error):
+    """The job of Client.run failed. The attributes are of the first cause, and empty where unknown."""
+
+    def __init__(self, message: str, rank: int | None = None, host: str = "", traceback: str = "") -> None:
+        super().__init__(message)
+        self.rank, self.host, self.traceback = rank, host, traceback

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import logging
 import os
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mpibootstrap.client import deployment, manifests
@@ -38,6 +39,7 @@ class Client:
         path = os.fspath(kubeconfig) if kubeconfig else None
         self._backend = connect(namespace, context, path, local)
         self._cluster = None if local else (path, context)
+        self._python = sys.executable if local else "python3"
 
     def submit(self, job: Mapping[str, Any] | str | os.PathLike[str]) -> str:
         """Starts a job, from a manifest or the path of one, and returns its name."""
@@ -46,6 +48,37 @@ class Client:
             if others:
                 log.warning("only the job is submitted, not %s", ", ".join(others))
         return self._backend.await_pickup(self._backend.create(manifests.plain(job))).name
+
+    def run(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        image: str | None = None,
+        nodes: int = 1,
+        nproc_per_node: int | str = "auto",
+        launch: str = "Torchrun",
+        env: Mapping[str, str] | None = None,
+        cpu: float | str | None = None,
+        memory: int | str | None = None,
+        gpu: int | str | None = None,
+        customize: Callable[[dict[str, Any]], object] | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Calls the function in every rank of a new job, and returns rank 0's result or raises JobFailed.
+
+        The ranks' output goes to sys.stdout. customize may edit the manifest in place before it is
+        submitted. The job is deleted however the call ends.
+        """
+        # Only this method needs cloudpickle.
+        from mpibootstrap.client import function as calls
+
+        shape = {"image": image, "nodes": nodes, "nproc_per_node": nproc_per_node, "launch": launch}
+        manifest = calls.build(
+            function, args, kwargs or {}, self._python, **shape, env=env, cpu=cpu, memory=memory, gpu=gpu
+        )
+        return calls.run(self._backend, manifest, customize, timeout)
 
     def status(self, name: str) -> JobStatus:
         return self._backend.get(name).status
