@@ -38,7 +38,9 @@ def register() -> None:
 
     if NAME.upper() in dist.Backend._plugins:
         return
-    dist.Backend.MPI4PY = NAME
+    if NAME in dist.Backend.backend_list:  # announced, which PyTorch 2.6 would take for a second backend
+        dist.Backend.backend_list.remove(NAME)
+        del dist.Backend.MPI4PY
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
 
     # The rendezvous comes before the backend is asked anything, and only "mpi" may skip it.

@@ -27,6 +27,7 @@ Steps = Generator[tuple[list[Any], Sequence[int]], list[Any], None]
 # Poll without a pause for this long after a step, then nap. MPI moves data only while it is polled.
 _SPIN_SECONDS = 0.002
 _NAP_SECONDS = 0.00005
+_NOT_AT_FAULT = (MPI.SUCCESS, MPI.ERR_PENDING)
 
 
 class Lane:
@@ -181,7 +182,10 @@ class Engine:
             self._finish(operation, operation.failed("ended with its group") if cancelled else None)
             return
         except MPI.Exception as error:
-            reason = f"failed with {error}; see that the ranks agree on sizes and dtypes"
+            codes = [each.error for each in operation.statuses if each.error not in _NOT_AT_FAULT]
+            in_status = error.Get_error_class() == MPI.ERR_IN_STATUS
+            cause = MPI.Get_error_string(codes[0]) if codes and in_status else error
+            reason = f"failed with {cause}; see that the ranks agree on sizes and dtypes"
         except BaseException as error:
             reason = f"failed: {error}"
             if not isinstance(error, Exception):

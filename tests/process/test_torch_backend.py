@@ -103,8 +103,8 @@ def test_the_example_resumes_across_hosts_and_matches_one_process(tmp_path):
         finally:
             release.touch()
         alone += single.stdout.read()
-    variables = "RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=3 MASTER_ADDR=job-0 MASTER_PORT=29500"
-    script = f'{variables} exec "$@" --checkpoint {tmp_path}/$(hostname)'
+    # The backend would manage without the agent's variables, so the shell insists on them.
+    script = f': ${{RANK:?}} ${{MASTER_ADDR:?}}; exec "$@" --checkpoint {tmp_path}/$(hostname)'
     rank = ["sh", "-c", script, "sh", *EXAMPLE]
     job = machine.local("--env", "MPIBOOTSTRAP_BACKEND=mpi4py", "--", "mpirun", *rank, nodes=3)
     output = commands.run(*job, timeout=400).stdout

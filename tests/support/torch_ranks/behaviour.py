@@ -168,6 +168,15 @@ def case_sizes_that_disagree(rank):
         dist.gather(torch.ones(3 - rank), None, 0, group)
 
 
+def case_a_message_too_long_for_its_tensor(rank):
+    group = dist.new_group()
+    if rank == 0:
+        dist.send(torch.ones(8), 1, group)
+    elif rank == 1:
+        with raises("truncated", dist.DistBackendError):
+            dist.recv(torch.ones(2), 0, group)
+
+
 def case_a_timeout_ends_its_group_and_no_other(rank):
     group = impatient_group()
     if rank == 0:
