@@ -36,7 +36,7 @@ def run(task: Any, ctx: Any, inputs: Any) -> Any:
         Path(folder, "inputs").write_bytes(inputs.to_flyte_idl().SerializeToString())
         Client(local=True).run(
             _rank,
-            (folder, sys.path, ctx.file_access.get_random_remote_directory()),
+            (folder, _import_path(task), ctx.file_access.get_random_remote_directory()),
             nodes=config.nodes,
             nproc_per_node=config.nproc_per_node,
             launch=config.launch,
@@ -44,6 +44,15 @@ def run(task: Any, ctx: Any, inputs: Any) -> Any:
             gpu=gpu,
         )
         return _read(Path(folder, "outputs"))
+
+
+def _import_path(task: Any) -> list[str]:
+    """`pyflyte run` puts the workflow's folder on the path only while it imports the file."""
+    name = task.task_function.__module__
+    if not (file := getattr(sys.modules.get(name), "__file__", None)):
+        return sys.path
+    depth = name.count(".") + (Path(file).name == "__init__.py")
+    return [*sys.path, *map(str, Path(file).absolute().parents[depth : depth + 1])]
 
 
 def _rank(folder: str, path: list[str], raw_prefix: str) -> None:

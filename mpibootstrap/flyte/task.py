@@ -82,7 +82,9 @@ class ParallelJobTask(PythonFunctionTask):
         if self.shared_memory:
             jobs.add_shared_memory(job["spec"]["template"], self.shared_memory)
         if config.launcher:
-            container = {"name": "main", "image": builder.NO_IMAGE, "resources": jobs.own(config.launcher)}
+            node = job["spec"]["template"]["spec"]["containers"][0]
+            container = {key: node[key] for key in ("name", "image", "command")}
+            container["resources"] = jobs.own(config.launcher)
             job["spec"]["launcher"] = {"template": {"spec": {"containers": [container]}}}
         job = manifests.plain(job)
         # Whether there are GPUs to count is known only once the resources are in.

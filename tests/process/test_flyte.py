@@ -31,7 +31,8 @@ def evaluate(tmp_path, program):
 
 def test_the_example_workflow_sums_over_all_ranks():
     machine.require_local_jobs()
-    output = commands.run(functions.FLYTE_PYTHON, REPO / "examples/flyte_workflow.py", timeout=400).stdout
+    pyflyte = ["env", "-C", REPO, functions.FLYTE_HOME / "bin/pyflyte"]
+    output = commands.run(*pyflyte, "run", "examples/flyte_workflow.py", "summed", timeout=400).stdout
     assert re.search(r"^total 30 from (\S+)-0 \1-1$", output, re.M), output
 
 
