@@ -251,7 +251,7 @@ class Group(dist.ProcessGroup):
         opts.timeout = timeout or timedelta(0)
         self._run("monitored_barrier", transfers.roll_call(self._comm, range(self._size)), [], opts).wait()
 
-    # The names before PyTorch 2.13
+    # Older names, which libraries still call
     _allgather_base = all_gather_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced
     _reduce_scatter_base = reduce_scatter_single

@@ -69,8 +69,15 @@ def _require_mpi4py() -> None:
 
 
 def _create(options: Any, _backend_options: object) -> Any:
+    import torch
     import torch.distributed as dist
 
+    # On 2.6, DistributedDataParallel hangs with this group. Nothing between that and 2.13 was tried.
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 13):
+        raise RuntimeError(
+            f"the {NAME} backend needs PyTorch 2.13 or later, not {torch.__version__}; "
+            "upgrade it, or use the backend gloo or mpi"
+        )
     _require_mpi4py()
     members = list(options.global_ranks_in_group)
     rank, size = (
