@@ -13,6 +13,14 @@ from mpibootstrap.agent.environment import Variables
 _KEPT_BYTES = 16384
 
 
+def _readable(descriptors: list[int], milliseconds: int | None) -> bool:
+    # select() fails on the high numbers that a launcher with many peers has.
+    poller = select.poll()
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(milliseconds))
+
+
 class Command:
     def __init__(self, argv: Sequence[str], variables: Variables) -> None:
         self.program = argv[0]
@@ -44,9 +52,7 @@ class Command:
             os.kill(self.pid, number)
 
     def _copy(self, reader: int, target: int) -> None:
-        poller = select.poll()
-        poller.register(reader, select.POLLIN)
-        while poller.poll():
+        while _readable([reader], None):
             self._busy.add(reader)
             data = os.read(reader, 65536)
             with self._lock:
@@ -65,8 +71,6 @@ class Command:
     def output(self) -> str:
         """Waits until what was written so far is passed on. A background child may still hold the pipes."""
         deadline = time.monotonic() + 10
-        while time.monotonic() < deadline and (
-            select.select(list(self._readers), [], [], 0)[0] or self._busy
-        ):
+        while time.monotonic() < deadline and (_readable(list(self._readers), 0) or self._busy):
             time.sleep(0.002)
         return self._tail.decode(errors="replace")

@@ -5,6 +5,7 @@ it is at login, so a stale or early answer does no harm. Under a controller no p
 up: a cluster may cache "no such name" for 30 s, and the user's program may need that name.
 """
 
+import resource
 import socket
 import threading
 import time
@@ -52,6 +53,7 @@ class Discovery:
         self._addresses: dict[int, str] = {}
         # Until the controller has placed every pod, the time is the scheduler's and the deadline its own.
         self._began = None if host.settings.managed else time.monotonic()
+        _allow_open_files(len(host.names))
         self._credentials = self._load_credentials()
         if host.settings.managed:
             self._repeat(self._read_annotation)
@@ -173,6 +175,13 @@ class Discovery:
             raise LoginFailure(LOGIN, "it has the job's keys but another list of hosts")
         self._held[login.address].add(login.port)
         self._host.events.put(Message(login.link, "found", {"login": login}))
+
+
+def _allow_open_files(peers: int) -> None:
+    """Only where the job needs it, since the command inherits the limit. Some runtimes give 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < 2 * peers + 256:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _pauses() -> Iterator[float]:

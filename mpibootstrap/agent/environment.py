@@ -16,6 +16,8 @@ RUN_DIR_VARIABLE = "MPIBOOTSTRAP_RUN_DIR"
 INTERFACE_VARIABLE = "MPIBOOTSTRAP_INTERFACE"
 # Names the file from which a rank learns how to undo what Intel MPI imposed.
 RESTORE_VARIABLE = "MPIBOOTSTRAP_RESTORE"
+# The process id, on the launcher, of the mpirun that a daemon belongs to.
+STEP_VARIABLE = "MPIBOOTSTRAP_STEP"
 CARRIER = "MPIBOOTSTRAP_CARRIED_"
 
 # The bundle's launcher hides the variables that would change how our own programs load.

@@ -4,6 +4,8 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mpibootstrap.agent import (
     account,
@@ -25,10 +27,13 @@ from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.install import install
 from mpibootstrap.agent.peers import Peer, aliases, short
 from mpibootstrap.agent.runfolder import JobState, RunFolder
-from mpibootstrap.agent.verdict import Usage, no_mpi
+from mpibootstrap.agent.verdict import Fault, Usage, no_mpi
 from mpibootstrap.protocol import hostlist, layout
 from mpibootstrap.protocol.report import Report
 from mpibootstrap.protocol.settings import Settings
+
+if TYPE_CHECKING:
+    from mpibootstrap.agent.processes import Drain
 
 # After a fault or a lost connection no checkpoint can complete, so ranks get only this long.
 STOP_SECONDS = 5
@@ -140,16 +145,26 @@ class Host:
         os.makedirs(f"{self.folder.path}/tmp", exist_ok=True)
         return {"TMPDIR": f"{self.folder.path}/tmp"}
 
-    def fault_in(self, event: Event | None) -> Report | None:
+    def fault_in(self, event: Event | None) -> Fault | None:
         """A rank or an MPI daemon that failed in this pod."""
         from mpibootstrap.agent import processes
 
         if isinstance(event, Message) and event.kind == "fault" and event.link is None:
-            return Report(**event.body["fault"])._replace(member=self.settings.index)
+            return Fault(
+                Report(*event.body["report"])._replace(member=self.settings.index), event.body["step"]
+            )
         # Open MPI's daemon detaches and so becomes our child. mpirun may never notice its death.
         if isinstance(event, Exited) and event.code < 0 and processes.is_daemon(event.name):
-            return causes.daemon_ended(event.name, event.code)._replace(member=self.settings.index)
+            return Fault(
+                causes.daemon_ended(event.name, event.code)._replace(member=self.settings.index), None
+            )
         return None
+
+    @cached_property
+    def drain(self) -> "Drain":
+        from mpibootstrap.agent.processes import Drain
+
+        return Drain(self.settings.on_every_node)
 
     def usage(self) -> Usage:
         return Usage(

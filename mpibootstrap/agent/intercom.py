@@ -20,9 +20,9 @@ def offer_control(path: str) -> socket.socket:
     return connection
 
 
-def tell_fault(path: str, fault: Report) -> None:
+def tell_fault(path: str, fault: Report, step: int | None) -> None:
     with contextlib.suppress(OSError), _connect(path) as connection:
-        connection.send(json.dumps({"fault": fault._asdict()}).encode())
+        connection.send(json.dumps({"report": fault, "step": step}).encode())
 
 
 def _connect(path: str) -> socket.socket:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mpibootstrap.agent import runfolder
 from mpibootstrap.agent.crew import Crew
 from mpibootstrap.agent.failure import AgentFailure
-from mpibootstrap.agent.host import Host
+from mpibootstrap.agent.host import STOP_SECONDS, Host
 from mpibootstrap.agent.supervision import Supervision
 from mpibootstrap.protocol import layout
 from mpibootstrap.protocol.report import Report
@@ -34,3 +34,4 @@ def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[
         raise
     finally:
         crew.dismiss(code)
+        host.drain.finish(STOP_SECONDS)

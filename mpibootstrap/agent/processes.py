@@ -69,8 +69,10 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield from walk(node.children)
 
 
-def launchers() -> list[psutil.Process]:
-    return [node.process for node in walk(tree()) if node.launcher]
+def launchers(above: int | None = None) -> list[psutil.Process]:
+    """All of them, or those that are or that started one process."""
+    found = (node for node in walk(tree()) if node.launcher)
+    return [node.process for node in found if above in (None, *(each.process.pid for each in walk([node])))]
 
 
 def ranks(nodes: Iterable[Node], launched: bool = False) -> Iterator[Node]:
@@ -154,6 +156,11 @@ class Drain:
                 terminate_rank(node)
         # A rank whose daemon died has become our own child.
         return not alive and not any(_lives(process) for process in self._signalled)
+
+    def finish(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self.step() and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -65,6 +65,8 @@ def ssh(arguments: list[str]) -> NoReturn:
         variables if environment.RUN_DIR_VARIABLE in variables else base | variables | {"PATH": base["PATH"]}
     )
     carried = Carried(environment.changes(now, base, state.always_carried), workdir, folder.path)
+    if variables.get("MPIBOOTSTRAP_INDEX") == "0" and re.search(r"hydra_|prted", " ".join(arguments)):
+        carried.changes.setdefault(environment.STEP_VARIABLE, str(os.getppid()))
     if any("hydra_bstrap_proxy" in argument for argument in arguments):
         carried = carried._replace(imposed=restore.imposed_by_mpirun(variables))
     if any(re.search(r"\b(orted|prted)\b", argument) for argument in arguments):

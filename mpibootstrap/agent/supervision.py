@@ -11,7 +11,7 @@ from mpibootstrap.agent.command import Command
 from mpibootstrap.agent.crew import Crew
 from mpibootstrap.agent.events import FORWARDED, Event, Exited, Message, Signal
 from mpibootstrap.agent.host import POLL_SECONDS, STOP_SECONDS, Host
-from mpibootstrap.agent.verdict import Result
+from mpibootstrap.agent.verdict import Fault, Result
 from mpibootstrap.protocol import report
 from mpibootstrap.protocol.report import Report
 
@@ -29,8 +29,8 @@ class Supervision:
         # Of each member's command, in the order in which they ended.
         self._results: dict[int, Result] = {}
         self._faults: list[tuple[float, Report]] = []
-        # When to give up on the mpiruns that were alive at a fault.
-        self._suspects: tuple[float, list[psutil.Process]] | None = None
+        # When to give up on the mpirun that a fault belongs to, by step.
+        self._suspects: dict[int | None, tuple[float, list[psutil.Process]]] = {}
         self._unstuck = False
         self._interruption: Report | None = None
         self._drained: set[int] = set()
@@ -41,11 +41,10 @@ class Supervision:
     def finish(self) -> tuple[int, Report]:
         host, crew = self._host, self._crew
         while not (self._interruption or self._over()):
-            waits = (
-                self._suspects and self._suspects[0],
-                self._failed_at and self._failed_at + _STRAGGLER_SECONDS,
-            )
-            self._on(host.events.next(min(filter(None, waits), default=None)))
+            waits = [deadline for deadline, _ in self._suspects.values()]
+            if self._failed_at is not None:
+                waits.append(self._failed_at + _STRAGGLER_SECONDS)
+            self._on(host.events.next(min(waits, default=None)))
             self._unstick()
         crew.close_doors()
         completed = not self._interruption and self._failed_at is None
@@ -110,7 +109,7 @@ class Supervision:
     def _on_message(self, member: int, message: Message) -> None:
         body = message.body
         if message.kind == "fault":
-            self._note(Report(**body["fault"]))
+            self._note(Fault(Report(*body["report"]), body["step"]))
         elif message.kind == "finished":
             self._ended(
                 Result(member, body["code"], body["output"], body["refusal"] and Report(*body["refusal"]))
@@ -126,22 +125,26 @@ class Supervision:
         if result.code and self._failed_at is None:
             self._failed_at = time.monotonic()
 
-    def _note(self, fault: Report) -> None:
-        self._faults = [*self._faults[-1000:], (time.monotonic(), fault)]
-        if not self._suspects:
-            self._suspects = (time.monotonic() + _PATIENCE_SECONDS, processes.launchers())
+    def _note(self, fault: Fault) -> None:
+        self._faults = [*self._faults[-1000:], (time.monotonic(), fault.report)]
+        if fault.step not in self._suspects:
+            self._suspects[fault.step] = (
+                time.monotonic() + _PATIENCE_SECONDS,
+                processes.launchers(fault.step),
+            )
 
     def _unstick(self) -> None:
         """Only mpirun is ended. Its script decides what a failed step means."""
-        if self._suspects and time.monotonic() >= self._suspects[0]:
-            suspects, self._suspects = self._suspects[1], None
-            # If one of several has ended, that was the one.
+        for step in [step for step, (deadline, _) in self._suspects.items() if time.monotonic() >= deadline]:
+            _, suspects = self._suspects.pop(step)
+            # With no step, all were suspects. If one has ended, that was the one.
             if suspects and all(process.is_running() for process in suspects):
                 processes.send(suspects, signal.SIGKILL)
                 self._unstuck = True
 
     def _interrupt(self, cause: Report) -> None:
-        lost = cause.reason == report.PEER_LOST
+        # An elastic job's workers leave as soon as their own ranks have saved.
+        lost = cause.reason == report.PEER_LOST and not self._host.settings.min_nodes
         deadline = time.monotonic() + (STOP_SECONDS if lost else self._host.settings.grace_period)
         if self._interruption:
             self._deadline = min(self._deadline, deadline)
@@ -152,7 +155,7 @@ class Supervision:
         """SIGTERM to every rank of every pod. mpirun is left alone until they are gone."""
         self._record(cause)
         self._crew.tell("drain")
-        drain = processes.Drain(self._host.settings.on_every_node)
+        drain = self._host.drain
         drain.step()
         if not self._host.settings.on_every_node:
             processes.terminate_command(self._command.pid)

@@ -23,6 +23,14 @@ class Usage(NamedTuple):
     has_mpi: bool
 
 
+class Fault(NamedTuple):
+    """A rank or a daemon that failed."""
+
+    report: Report
+    # The process on the launcher that started its daemon, where that is known.
+    step: int | None
+
+
 class Result(NamedTuple):
     """How one member's command ended."""
 

@@ -14,8 +14,9 @@ import signal
 import struct
 
 from mpibootstrap.agent import causes, intercom, programs, runfolder
-from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.environment import STEP_VARIABLE, Variables
 from mpibootstrap.agent.runfolder import RunFolder
+from mpibootstrap.protocol.report import Report
 
 _CONT, _DETACH, _GETSIGINFO, _SEIZE, _LISTEN = 7, 17, 0x4202, 0x4206, 0x4208
 _FOLLOW_FORK_VFORK_EXEC = 0x2 | 0x4 | 0x10
@@ -44,16 +45,23 @@ def run(daemon: str, argv: list[str], variables: Variables, folder: RunFolder) -
         runfolder.append(folder.ranks, "unknown")
     os.close(opener)
 
+    step = variables.get(STEP_VARIABLE, "")
+
+    def tell(fault: Report) -> None:
+        intercom.tell_fault(folder.socket, fault, int(step) if step.isdigit() else None)
+
     ranks: dict[int, int] = {}
     proxies = {child}
     while True:
         pid, status = os.waitpid(-1, _WAIT_ALL)
         if os.WIFSTOPPED(status):
+            if status >> 8 == signal.SIGCHLD and (fault := _ended_rank(pid, ranks)):
+                tell(fault)
             _resume(pid, status, proxies, ranks, folder)
             continue
         code = os.waitstatus_to_exitcode(status)
         if pid in proxies and code < 0:
-            intercom.tell_fault(folder.socket, causes.daemon_ended(daemon, code))
+            tell(causes.daemon_ended(daemon, code))
         if pid == child:
             return causes.shell_code(code)
 
@@ -72,8 +80,6 @@ def _resume(pid: int, status: int, proxies: set[int], ranks: dict[int, int], fol
     if event == _EVENT_STOP and number != signal.SIGTRAP:
         _ptrace(_LISTEN, pid)
         return
-    if not event and number == signal.SIGCHLD:
-        _note_child(pid, ranks, folder)
     _ptrace(_CONT, pid, 0 if event else number)
 
 
@@ -85,11 +91,11 @@ def _rank_of(pid: int) -> int | None:
     return None
 
 
-def _note_child(proxy: int, ranks: dict[int, int], folder: RunFolder) -> None:
+def _ended_rank(proxy: int, ranks: dict[int, int]) -> Report | None:
     info = ctypes.create_string_buffer(128)
     if not _ptrace(_GETSIGINFO, proxy, ctypes.addressof(info)):
-        return
+        return None
     _, _, how, pid, _, value = _SIGINFO.unpack_from(info)
     if pid in ranks and value and how in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED):
-        code = value if how == os.CLD_EXITED else -value
-        intercom.tell_fault(folder.socket, causes.rank_ended(ranks[pid], code))
+        return causes.rank_ended(ranks[pid], value if how == os.CLD_EXITED else -value)
+    return None

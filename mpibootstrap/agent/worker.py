@@ -38,7 +38,7 @@ class Worker:
         while True:
             event = host.events.next(time.monotonic() + POLL_SECONDS if self._drain else self._deadline)
             if (fault := host.fault_in(event)) and self._launcher:
-                self._launcher.send("fault", fault=fault._asdict())
+                self._launcher.send("fault", **fault._asdict())
             elif isinstance(event, Signal) and event.number in (signal.SIGTERM, signal.SIGINT):
                 self._terminated = True
                 if not self._launcher:
@@ -112,14 +112,11 @@ class Worker:
 
     def _start_drain(self) -> None:
         if not self._drain:
-            self._drain = processes.Drain(self._host.settings.on_every_node)
+            self._drain = self._host.drain
             self._deadline = time.monotonic() + self._host.settings.grace_period + layout.SILENCE_SECONDS
 
     def _stop_ranks(self, seconds: float = STOP_SECONDS) -> None:
-        drain = self._drain = self._drain or processes.Drain(self._host.settings.on_every_node)
-        deadline = time.monotonic() + seconds
-        while not drain.step() and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
+        self._host.drain.finish(seconds)
         if self._command:
             self._command.output()
 

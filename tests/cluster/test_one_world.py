@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("controller", "namespace")
 def assert_four_pods_made_one_world(cluster, log):
     (ranks,) = worlds(log)
     assert [rank["host"] for rank in ranks] == ["job-0", "job-1", "job-2", "job-3"]
-    assert len(log.splitlines()) == 1, "the log is the job's own"
+    assert len(world.lines(log)) == 1, "the log is the job's own"
 
     def ended():
         pods = cluster.items("pods")
@@ -22,6 +22,7 @@ def assert_four_pods_made_one_world(cluster, log):
     pods = cluster.until(ended, "all pods to exit 0")
     assert {pod["spec"]["nodeName"] for pod in pods} == set(cluster.nodes)
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0] * 4
+    assert [event["message"] for event in cluster.items("events") if event["reason"] == "Unhealthy"] == []
     for rank in ranks:
         leaked = [name for name in rank["environment"] if name.startswith(("LD_", "NSS_", "UID_", "OPENSSL"))]
         assert leaked == []
