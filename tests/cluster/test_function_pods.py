@@ -10,6 +10,7 @@ import pytest
 import mpibootstrap
 from tests.support import commands, functions
 from tests.support.commands import REPO
+from tests.support.place import place
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_a_closure_and_its_modules_reduce_under_mpi(run, tmp_path, monkeypatch, 
 
         world = MPI.COMM_WORLD
         print(f"{text} from {world.rank}\n", end="")
-        return world.allreduce(weight(world.rank)), world.gather(functions.place()), noise * 8
+        return world.allreduce(weight(world.rank)), world.gather(place()), noise * 8
 
     value, places, data = run(total, "$(HOME) $$", nproc_per_node=2)
     assert (value, places) == (1111, [(rank, f"job-{rank // 2}") for rank in range(4)])
@@ -48,9 +49,9 @@ def test_a_closure_and_its_modules_reduce_under_mpi(run, tmp_path, monkeypatch, 
 
 
 def with_torch(run, function):
-    return run(
-        function, launch="Torchrun", folders=[functions.PACKAGES], env={"PYTHONPATH": functions.PACKAGES}
-    )
+    # The folder has our entry point for PyTorch, but not our code, which the pods must not need.
+    env = {"PYTHONPATH": functions.PACKAGES, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    return run(function, launch="Torchrun", folders=[functions.PACKAGES], env=env)
 
 
 def test_a_function_reduces_under_torchrun(run):
@@ -61,7 +62,7 @@ def test_a_function_reduces_under_torchrun(run):
         dist.init_process_group("gloo")
         value, places = torch.tensor([dist.get_rank() + 1]), [None, None]
         dist.all_reduce(value)
-        dist.all_gather_object(places, functions.place())
+        dist.all_gather_object(places, place())
         dist.destroy_process_group()
         return value.numpy(), dict(places), os.environ["TORCHELASTIC_RUN_ID"]
 
@@ -77,7 +78,7 @@ def test_the_first_cause_is_raised_and_not_its_echo(run):
         dist.init_process_group("gloo")
         try:
             dist.barrier()
-            if functions.place()[1] == "job-1":
+            if place()[1] == "job-1":
                 raise LookupError(f"no shard for rank {dist.get_rank()}")
             dist.barrier()
         finally:

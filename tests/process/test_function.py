@@ -12,6 +12,7 @@ import pytest
 import mpibootstrap
 from tests.support import commands, functions, machine
 from tests.support.commands import REPO
+from tests.support.place import place
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_large_result_arrives_while_other_ranks_print(run, capsys):
     def chatter():
         from mpi4py import MPI
 
-        places = MPI.COMM_WORLD.allgather(functions.place())
+        places = MPI.COMM_WORLD.allgather(place())
         for _ in range(1000 if MPI.COMM_WORLD.rank else 0):
             os.write(2, b".")
             os.write(1, b":")

@@ -1,7 +1,5 @@
-"""Functions for Client.run, and what lets pods import this checkout's packages."""
+"""What tests of Client.run and Flyte share, and what lets pods import this checkout's packages."""
 
-import os
-import socket
 import sys
 import sysconfig
 
@@ -43,7 +41,3 @@ def named(*folders):
         job["spec"]["template"]["spec"]["containers"][0] |= container
 
     return customize
-
-
-def place():
-    return int(os.environ["RANK"]), socket.gethostname()
