@@ -69,15 +69,8 @@ def test_a_state_dict_comes_back(run):
         }
         return state, repr(state)
 
-    # In a process of its own, which keeps PyTorch out of this one.
-    def compare():
-        from mpibootstrap.client import values
-
-        state, shown = weights()
-        return repr(values.decode(values.encode(state))), shown
-
-    decoded, original = run(compare, nodes=1, launch="EveryNode")
-    assert decoded == original and "bfloat16" in decoded
+    state, shown = run(weights, nodes=1, launch="EveryNode")
+    assert repr(state) == shown and "bfloat16" in shown
 
 
 def test_a_rank_that_raises_ends_those_that_wait_for_it(run):
