@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -32,7 +33,10 @@ WEIGHTS = {
 
 def cluster(*words: str, check: bool = True) -> bool:
     script = Path(__file__).parents[1] / "cluster"
-    return subprocess.run([script, *words], check=check, capture_output=True, timeout=300).returncode == 0
+    result = subprocess.run([script, *words], capture_output=True, text=True, timeout=300)
+    if check and result.returncode:
+        print(f"chaos: cluster {' '.join(words)} failed: {result.stderr.strip()}", file=sys.stderr)
+    return result.returncode == 0
 
 
 class Faults:
@@ -48,8 +52,7 @@ class Faults:
         if kind in ("kill-controller", "stop-controller"):
             return kind if self.hit_controller(kill=kind == "kill-controller") else None
         if kind == "restart-api":
-            cluster("restart-api")
-            return kind
+            return kind if cluster("restart-api") or cluster("start-api") else None
         if kind == "lose-node":
             return kind if self.lose_node(f"node{1 + member % 2}", 5 + 55 * seconds, jobs) else None
         pod = self.api.find(PODS, NAMESPACE, f"{job.name}-{member % job.nodes}")
@@ -131,8 +134,8 @@ class Faults:
         cluster("stop-node", node)
 
         def bring_back() -> None:
-            cluster("start-node", node)
-            self.node_down.clear()
+            if any(cluster("start-node", node) for _ in range(3)):
+                self.node_down.clear()
 
         self.later(seconds, bring_back)
         return True
