@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from mpibootstrap.agent import programs, verdict
-from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.environment import Variables, for_user, original
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.peers import Peer
 from mpibootstrap.protocol import report
@@ -76,29 +76,27 @@ def _torchrun(argv: Sequence[str], path: str) -> list[str]:
     python = programs.which(named or "python3", path) or programs.which("python", path)
     if python and os.path.exists(f"{os.path.dirname(python)}/torchrun"):
         return [python, "-m", "torch.distributed.run"]
-    version = _torch_version(python) if python else None
-    if python and version and tuple(map(int, re.findall(r"\d+", version)[:2])) >= _OLDEST_TORCH:
+    has = _ask_for_torch(python) if python else "no Python"
+    version = re.match(r"PyTorch (\d+)\.(\d+)", has)
+    if python and version and (int(version[1]), int(version[2])) >= _OLDEST_TORCH:
         return [python, "-m", "torch.distributed.run"]
-    has = f"PyTorch {version}" if version else "no PyTorch"
     raise AgentFailure(
         f"launch: Torchrun needs PyTorch 1.10 or later, and the image has {has}. "
-        "Install a newer one, or use launch: MPI or EveryNode.",
+        "Install one that works, or use launch: MPI or EveryNode.",
         report.PROGRAM_NOT_FOUND,
         code=127,
     )
 
 
-def _torch_version(python: str) -> str | None:
+def _ask_for_torch(python: str) -> str:
     import subprocess
 
-    from mpibootstrap.agent import environment
-
-    ask = [python, "-c", "import torch; print('version', torch.__version__)"]
+    ask = [python, "-c", "import torch; print('PyTorch', torch.__version__)"]
     try:
-        said = subprocess.run(
-            ask, env=environment.for_user(environment.original()), capture_output=True, timeout=300
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    found = re.search(rb"^version (\S+)", said.stdout, re.M)
-    return found[1].decode() if found else None
+        said = subprocess.run(ask, env=for_user(original()), capture_output=True, timeout=300)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"a Python that does not answer ({error})"
+    if found := re.search(rb"^PyTorch \S+", said.stdout, re.M):
+        return found[0].decode(errors="replace")
+    last_line = said.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return f"no PyTorch that can be imported ({last_line[:200]})"

@@ -80,10 +80,14 @@ def test_torchruns_ranks_get_one_sigterm_and_time_to_save():
 
 
 @pytest.mark.parametrize(
-    ("package", "words"), [("__version__ = '1.9.1'", "has PyTorch 1.9.1"), (None, "has no PyTorch")]
+    ("package", "words"),
+    [
+        ("__version__ = '1.9.1'", "has PyTorch 1.9.1"),
+        ("raise OSError('no libcuda')", "imported (OSError: no libcuda)"),
+    ],
 )
 def test_an_old_or_missing_pytorch_is_named(tmp_path, package, words):
-    (tmp_path / "torch.py").write_text(package or "raise ImportError")
+    (tmp_path / "torch.py").write_text(package)
     flags = ["--launch", "Torchrun", "--env", f"PYTHONPATH={tmp_path}"]
     result = commands.run(*local(*flags, "--", machine.PYTHON, "train.py"), check=False)
     assert (
