@@ -97,6 +97,7 @@ def decide(ending: Ending) -> tuple[int, Report]:
 def _misled(ending: Ending) -> bool:
     """Whether a 0 hides a fault. A script may deal with a failed mpirun, but not with one that exited 0."""
     lost_by_open_mpi_5 = any("prted" in fault.message for fault in ending.faults)
+    lost_by_open_mpi_5 |= "PRTE has lost communication with a remote daemon" in ending.output
     return lost_by_open_mpi_5 or (ending.direct and bool(ending.faults))
 
 

@@ -1,11 +1,10 @@
 """Runs an MPI daemon and reports what its mpirun would hide.
 
-Open MPI 5's mpirun exits 0 when it loses a daemon, so we wait for the daemon ourselves.
-
-Hydra (MPICH, Intel MPI) keeps a rank's exit status to itself, and waits for ever when a
-rank leaves without MPI_Finalize. Only a parent learns an exit status, so we trace the proxy and read the
-SIGCHLD that it gets. Ranks are let go as they start: they are not slowed, and a debugger can attach.
-Where tracing is forbidden the proxy simply runs.
+Hydra (MPICH, Intel MPI) keeps a rank's exit status to itself, and waits for ever when a rank leaves without
+MPI_Finalize. Open MPI 5's daemon forks and loses its child's status, and its mpirun then exits 0. Only a
+parent or a tracer learns an exit status, so we trace the daemon and read the SIGCHLD that it gets. Ranks
+are let go as they start: they are not slowed, and a debugger can attach. Where tracing is forbidden the
+daemon simply runs.
 """
 
 import ctypes
@@ -40,7 +39,7 @@ def run(daemon: str, argv: list[str], variables: Variables, folder: RunFolder) -
         os.close(opener)
         os.read(gate, 1)
         programs.become(argv, variables)
-    if daemon.startswith("hydra") and not _ptrace(_SEIZE, child, _FOLLOW_FORK_VFORK_EXEC):
+    if not _ptrace(_SEIZE, child, _FOLLOW_FORK_VFORK_EXEC) and daemon != "prted":
         # Hydra starts a proxy only where it has ranks.
         runfolder.append(folder.ranks, "unknown")
     os.close(opener)
@@ -60,7 +59,7 @@ def run(daemon: str, argv: list[str], variables: Variables, folder: RunFolder) -
             _resume(pid, status, proxies, ranks, folder)
             continue
         code = os.waitstatus_to_exitcode(status)
-        if pid in proxies and code < 0:
+        if code < 0 and (pid in proxies or daemon == "prted"):
             tell(causes.daemon_ended(daemon, code))
         if pid == child:
             return causes.shell_code(code)
@@ -69,7 +68,7 @@ def run(daemon: str, argv: list[str], variables: Variables, folder: RunFolder) -
 def _resume(pid: int, status: int, proxies: set[int], ranks: dict[int, int], folder: RunFolder) -> None:
     event, number = status >> 16, os.WSTOPSIG(status)
     if event == _EVENT_EXEC and pid not in proxies:
-        if not runfolder.read(f"/proc/{pid}/comm").startswith("hydra_"):
+        if not runfolder.read(f"/proc/{pid}/comm").startswith(("hydra_", "prted")):
             rank = _rank_of(pid)
             if rank is not None:
                 ranks[pid] = rank
