@@ -56,8 +56,8 @@ def stand_ins() -> Variables:
     try:
         shell = pwd.getpwuid(os.getuid()).pw_shell
     except KeyError:
-        return {"SHELL": "/bin/sh", "USER": NAME}
-    return {} if shell.endswith("sh") else {"SHELL": "/bin/sh"}
+        return {"SHELL": programs.shell(), "USER": NAME}
+    return {} if shell.endswith("sh") else {"SHELL": programs.shell()}
 
 
 def _real_name(uid: int) -> str:

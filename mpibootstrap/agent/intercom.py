@@ -23,6 +23,9 @@ def offer_control(path: str) -> socket.socket:
 def tell_fault(path: str, fault: Report, step: int | None) -> None:
     with contextlib.suppress(OSError), _connect(path) as connection:
         connection.send(json.dumps({"report": fault, "step": step}).encode())
+        # The agent hangs up once the fault is in its queue.
+        connection.settimeout(10)
+        connection.recv(1)
 
 
 def _connect(path: str) -> socket.socket:

@@ -128,6 +128,19 @@ def send(processes: Iterable[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
+def await_witnesses() -> None:
+    """Briefly, since a script may have left an mpirun running."""
+    deadline = time.monotonic() + 2
+    while any(map(_is_witness, walk(tree()))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _is_witness(node: Node) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return node.plumbing and "--session" in node.process.cmdline()
+    return False
+
+
 def kill_all() -> None:
     """Looks again after each round, since a process may fork while we look."""
     deadline = time.monotonic() + 5

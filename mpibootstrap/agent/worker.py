@@ -85,6 +85,10 @@ class Worker:
         elif message.kind == "drain":
             self._start_drain()
         elif message.kind == "account":
+            # mpirun may be gone before a witness has told of a fault, and that must go out first.
+            processes.await_witnesses()
+            host.events.put(Message(link, "settled", {}))
+        elif message.kind == "settled":
             link.send("usage", usage=host.usage()._asdict())
         elif message.kind == "over":
             link.close()
