@@ -34,7 +34,9 @@ _FIXES = {
 class Problem(NamedTuple):
     step: str
     text: str
-    since: float
+    # The first and the latest try that failed at this step.
+    since: float = 0
+    until: float = 0
 
 
 class Discovery:
@@ -82,8 +84,8 @@ class Discovery:
         # The annotation is never stale, DNS can be, and on a shared address the port may be a stranger's.
         patience = 3 if settings.managed else 45
         for member in missing:
-            problem = self._problem(member)
-            if problem.step in _STEPS[2:] and settings.port_count == 1 and now - problem.since > patience:
+            step, _, since, until = self._problem(member)
+            if step in _STEPS[2:] and settings.port_count == 1 and until - since > patience:
                 raise AgentFailure(self.describe(member), report.PEER_UNREACHABLE, member)
         if self._began is not None and now - self._began > settings.startup_timeout:
             others = f" {len(missing) - 1} more did not answer either." if missing[1:] else ""
@@ -91,14 +93,14 @@ class Discovery:
             raise AgentFailure(message, report.PEER_UNREACHABLE, missing[0])
 
     def describe(self, member: int) -> str:
-        step, text, _ = self._problem(member)
+        step, text, *_ = self._problem(member)
         where = f" ({self._addresses[member]})" if member in self._addresses else ""
         return f"{self._host.names[member]}{where} fails at the step '{step}': {text}. {_FIXES[step]}"
 
     def _problem(self, member: int) -> Problem:
         if member not in self._addresses:
-            return Problem("name", "it has no address", 0)
-        return self._problems.get(self._addresses[member]) or Problem("connect", "no answer", 0)
+            return Problem("name", "it has no address")
+        return self._problems.get(self._addresses[member]) or Problem("connect", "no answer")
 
     def _repeat(self, action: Callable[[], object]) -> None:
         """Until the action returns True."""
@@ -156,12 +158,13 @@ class Discovery:
                         login = self._credentials.log_in(address, port)
                     self._accept(login)
                 except LoginFailure as failure:
-                    failures.append(Problem(failure.step, f"{failure} on port {port}", time.monotonic()))
+                    failures.append(Problem(failure.step, f"{failure} on port {port}"))
             if failures:
                 worst = max(failures, key=lambda problem: _STEPS.index(problem.step))
                 earlier = self._problems.get(address)
-                since = earlier.since if earlier and earlier.step == worst.step else worst.since
-                self._problems[address] = worst._replace(since=since)
+                now = time.monotonic()
+                since = earlier.since if earlier and earlier.step == worst.step else now
+                self._problems[address] = worst._replace(since=since, until=now)
             return len(held) >= expected and not self._elastic
 
         return probe

@@ -60,7 +60,7 @@ def library(name: str) -> str | None:
     if BUNDLED:
         return bundled(f"lib/{name}")
     folders = (f"/usr/lib/{getattr(sys.implementation, '_multiarch', '')}", "/usr/lib64", "/usr/lib")
-    return next((f"{each}/{name}" for each in folders if os.path.exists(f"{each}/{name}")), None)
+    return next((f"{each}/{name}" for each in folders if os.path.isfile(f"{each}/{name}")), None)
 
 
 def agent(full: bool = False) -> list[str]:

@@ -109,11 +109,13 @@ def test_a_wrong_host_key_is_refused_before_the_command_runs(cluster):
     volume = {"name": "strangers", "secret": {"secretName": "strangers"}}
     worker = world.template(image, pod={"volumes": [volume]}, volumeMounts=[mount])
     launcher = {"template": world.template(image, ["echo", "ran"])}
+    hidden = {"template": world.template(world.image(cluster, entrypoint=["echo", "ran"]))}
     cluster.apply(
         world.job(worker, "pinned", nodes=1, launcher=launcher),
+        world.job(worker, "hidden", nodes=1, launcher=hidden),
         world.job(worker, "disabled", nodes=1, launcher=launcher, ssh={"hostKeyChecking": "Disabled"}),
     )
-    for name, step in (("pinned", "host key"), ("disabled", "login")):
+    for name, step in (("pinned", "host key"), ("hidden", "host key"), ("disabled", "login")):
         _, failure = cause(cluster, name, ranks_ran=False)
         assert where(failure) == ("PeerUnreachable", f"{name}-0", None)
         assert f"fails at the step '{step}'" in failure["message"]

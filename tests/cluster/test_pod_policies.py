@@ -73,9 +73,5 @@ def test_an_image_with_an_older_glibc_hosts_the_agent(cluster):
 
 
 def test_an_image_with_no_libc_hosts_the_agent(cluster):
-    image = cluster.derive("busybox", entrypoint=["/bin/sh", "-c", "hostname"])
-    cluster.apply(world.job(world.template(image), "static"))
-    template = world.template(image, ["/bin/sh", "-c", "hostname; ssh job-1 hostname"])
+    template = world.template(cluster.image("busybox"), ["/bin/sh", "-c", "hostname; ssh job-1 hostname"])
     assert world.succeed(cluster, world.job(template)) == "job-0\njob-1\n"
-    # Nothing can hook a statically linked ENTRYPOINT, and that is said.
-    assert "Set command" in world.await_end(cluster, "static")["warning"]

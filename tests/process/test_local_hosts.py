@@ -65,6 +65,16 @@ def test_it_needs_no_root(scratch):
     assert [(rank["host"], rank["uid"]) for rank in ranks] == [("job-0", 54321), ("job-1", 54321)]
 
 
+def test_it_needs_no_wrapper_library():
+    """Only the tests' set-up installs them."""
+    require(os.geteuid() == 0, "only root can hide a library")
+    hide = 'for each in /usr/lib/*/lib*_wrapper.so; do mount --bind /dev/null "$(realpath "$each")"; done'
+    result = commands.run(
+        "unshare", "--mount", "sh", "-ec", f'{hide}; exec "$@"', "sh", *local("--", "mpirun", *DESCRIBE)
+    )
+    assert placement(worlds(result.stdout)[0]) == everywhere(2)
+
+
 def test_loopback_ports_stand_in_where_namespaces_are_forbidden(scratch):
     # An ordinary user with no uplink, whose kernel allows no further user namespace.
     forbid = "ip link set lo up; echo 1 >/proc/sys/user/max_user_namespaces; "

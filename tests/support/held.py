@@ -36,9 +36,11 @@ def prefer(node):
 
 
 def submit_apart(cluster, name, launcher_node, worker_node, *args, **options):
-    """A separate launcher and one worker, each on its node for as long as that node works."""
+    """A launcher, with a hidden ENTRYPOINT, and one worker, each on its node while that node works."""
     body = manifest(cluster, name, *args, nodes=1, pod=prefer(worker_node), **options)
     launcher = manifest(cluster, name, *args, pod=prefer(launcher_node), **options)
+    container = launcher["spec"]["template"]["spec"]["containers"][0]
+    container["image"] = cluster.derive("openmpi4", entrypoint=container.pop("command"))
     body["spec"]["launcher"] = {"template": launcher["spec"]["template"]}
     return Job(cluster, body)
 
