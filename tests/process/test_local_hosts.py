@@ -28,8 +28,11 @@ def scratch(monkeypatch):
     shutil.rmtree(folder)
 
 
-def alive(processes):
-    return [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_plain_mpirun_fills_every_slot_and_leaves_nothing(scratch):
@@ -97,7 +100,7 @@ def test_a_killed_client_leaves_nothing(scratch):
         assert "rank 1 on job-1 runs" in machine.read_until(client, "runs", 2)
         started = psutil.Process(client.pid).children(recursive=True)
         client.kill()
-    until(lambda: not alive(started), "the job's processes to end")
+    until(lambda: not any(map(alive, started)), "the job's processes to end")
     assert list(scratch.iterdir()) == []
 
 
