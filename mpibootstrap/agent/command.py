@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import threading
 import time
@@ -11,6 +12,10 @@ from mpibootstrap.agent import programs, starting
 from mpibootstrap.agent.environment import Variables
 
 _KEPT_BYTES = 16384
+# Open MPI says this at random, when its child has already done the same. No setting turns it off.
+_HARMLESS = re.compile(
+    rb"\[[\w.:-]+\] plm:[rs]sh: Warning: setpgid\([\d,]+\) failed in parent with .*\(13\)\n"
+)
 
 
 def _readable(descriptors: list[int], milliseconds: int | None) -> bool:
@@ -55,11 +60,12 @@ class Command:
         while _readable([reader], None):
             self._busy.add(reader)
             data = os.read(reader, 65536)
+            kept = _HARMLESS.sub(b"", data) if b"setpgid" in data else data
             with self._lock:
-                self._tail = (self._tail + data)[-_KEPT_BYTES:]
+                self._tail = (self._tail + kept)[-_KEPT_BYTES:]
             # The job goes on when its log's reader does not.
             with contextlib.suppress(OSError):
-                view = memoryview(data)
+                view = memoryview(kept)
                 while view:
                     view = view[os.write(target, view) :]
             if not data:

@@ -51,7 +51,7 @@ def test_ranks_get_their_own_pods_environment_and_the_scripts_exports(cluster, n
     (ranks,) = worlds(log)
     assert [rank["host"] for rank in ranks] == ["job-0", "job-0", "job-1", "job-1"]
     form = "{} slots=2" if mpi.startswith("openmpi") else "{}:2"
-    assert world.lines(log)[1:] == [
+    assert log.splitlines()[1:] == [
         form.format(f"job-{n}.job.{namespace}.svc.{cluster.domain}") for n in (0, 1)
     ]
     master = cluster.get("pod", "job-0")["status"]["podIP"]
@@ -83,7 +83,7 @@ def test_a_separate_launcher_without_privileges_calls_mpiexec_by_its_full_path(c
     (ranks,) = worlds(log)
     assert placement(ranks) == everywhere(2, slots=2)
     assert not any("LAUNCHERS_OWN" in rank["environment"] for rank in ranks)
-    assert len(world.lines(log)) == 1, "no warnings"
+    assert len(log.splitlines()) == 1, "no warnings"
 
 
 @pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5"])

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("controller", "namespace")
 def assert_four_pods_made_one_world(cluster, log):
     (ranks,) = worlds(log)
     assert [rank["host"] for rank in ranks] == ["job-0", "job-1", "job-2", "job-3"]
-    assert len(world.lines(log)) == 1, "the log is the job's own"
+    assert len(log.splitlines()) == 1, "the log is the job's own"
 
     def ended():
         pods = cluster.items("pods")

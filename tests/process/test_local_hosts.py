@@ -174,3 +174,9 @@ def test_workers_launch_workers():
         commands.run(*local("--", "sh", "-c", script, "sh", *command, nodes=3)).stdout.splitlines()
     )
     assert lines[1:] == ["job-1 carried 198.18.0.1", "job-2 carried 198.18.0.2"]
+
+
+def test_open_mpis_random_warning_is_left_out_of_the_output():
+    noise = "[job-0:041] plm:rsh: Warning: setpgid(42,42) failed in parent with errno=Permission denied(13)"
+    result = commands.run(*local("--", "printf", "%s\\n", "before", noise, "my setpgid failed", nodes=1))
+    assert result.stdout == "before\nmy setpgid failed\n"

@@ -92,8 +92,3 @@ def placement(ranks):
 
 def everywhere(nodes, slots=1, name="job"):
     return {f"{name}-{index}": slots for index in range(nodes)}
-
-
-def lines(log):
-    """Open MPI warns when it loses a harmless race with its own child, as it does on a busy machine."""
-    return [line for line in log.splitlines() if "Warning: setpgid" not in line]
