@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from mpibootstrap.cli import formats
@@ -36,7 +37,7 @@ class Attachment:
         self._mid_line = False
         self._failure: Failure | None = None
 
-    def run(self, manifest: Json) -> tuple[Job, int]:
+    def run(self, manifest: Json, folder: Path | None = None) -> tuple[Job, int]:
         """The job as last seen, and the code to exit with."""
         with self._signals():
             job = self._backend.create(manifest)
