@@ -1,0 +1,1 @@
+"""Slurm and PBS scripts to ParallelJob manifests. No I/O."""

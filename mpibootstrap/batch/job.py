@@ -1,0 +1,168 @@
+"""A request to a ParallelJob manifest."""
+
+import copy
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from mpibootstrap.batch import paths
+from mpibootstrap.batch.request import IGNORED, Request
+from mpibootstrap.batch.shape import Shape
+from mpibootstrap.batch.site import Partition
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.model import resources
+from mpibootstrap.model.spec import MAX_NAME_LENGTH, Json
+from mpibootstrap.protocol import batch
+
+ID_LABEL = "mpibootstrap.dev/batch-id"
+NAME_ANNOTATION = "mpibootstrap.dev/batch-name"
+# No counter is shared, so an ID is drawn from these. They are within what Slurm itself gives.
+IDS = range(10_000_000, 67_000_000)
+
+
+class Submission(NamedTuple):
+    script: str
+    # The job's name, unless a directive gives one.
+    name: str
+    job_id: int
+    user: str
+    host: str
+
+
+def object_name(name: str, job_id: int) -> str:
+    """Any job name, as one that Kubernetes takes."""
+    plain = unicodedata.normalize("NFKD", name[:1000]).encode("ascii", "ignore").decode().lower()
+    stem = "-".join(re.findall("[a-z0-9]+", plain))
+    stem = stem if stem[:1].isalpha() else f"job-{stem}"
+    return f"{stem[: MAX_NAME_LENGTH - len(str(job_id)) - 1].rstrip('-')}-{job_id}"
+
+
+def outline(
+    request: Request,
+    submission: Submission,
+    partition: Partition,
+    shape: Shape,
+    image: str,
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+) -> Json:
+    """The manifest's metadata and spec, short of what complete() adds once the folder's path is known."""
+    template = copy.deepcopy(partition.template)
+    container = template["spec"]["containers"][0]
+    container.pop("args", None)
+    container["image"] = image
+    container["command"] = [batch.PROGRAM, *map(_literal, arguments or request.get("arguments", ()))]
+    if request.has("threads"):
+        variables = {**variables, "OMP_NUM_THREADS": str(request.get("threads"))}
+    kept = [each for each in container.get("env", ()) if each["name"] not in variables]
+    container["env"] = kept + [{"name": key, "value": _literal(value)} for key, value in variables.items()]
+    container["resources"] = _resources(container.get("resources", {}), request, shape)
+    if shape.gpus and shape.gpu_type.node_selector:
+        template["spec"].setdefault("nodeSelector", {}).update(shape.gpu_type.node_selector)
+    policy = {
+        **({"suspend": True} if request.has("hold") else {}),
+        **({} if request.get("requeue", True) else {"disruptionLimit": 0}),
+    }
+    name = _name(request, submission)
+    return {
+        "metadata": {
+            "name": object_name(name, submission.job_id),
+            "labels": {**partition.labels, ID_LABEL: str(submission.job_id)},
+            "annotations": {NAME_ANNOTATION: name},
+        },
+        "spec": {
+            "numNodes": shape.nodes,
+            "numProcPerNode": shape.slots,
+            **({"runPolicy": policy} if policy else {}),
+            "template": template,
+        },
+    }
+
+
+def mounts(manifest: Json) -> list[str]:
+    return [each["mountPath"] for each in _container(manifest).get("volumeMounts", ())]
+
+
+def complete(
+    manifest: Json,
+    request: Request,
+    submission: Submission,
+    partition: Partition,
+    shape: Shape,
+    folder: paths.Folder,
+) -> None:
+    """Adds the script, and all that it is told about its job."""
+    workdir = paths.start(request, folder)
+    output, error = paths.output_and_error(request, folder, workdir)
+    script = submission.script
+    if script.startswith("#!"):
+        request.judge("shell", IGNORED, "the script's #! line names the shell")
+    elif request.has("shell"):
+        script = f"#!{request.get('shell')}\n{script}"
+    if not request.get("time"):
+        request.judge("signal", IGNORED, "the job has no time limit")
+    told = batch.Batch(
+        script=script,
+        scheduler=request.scheduler,
+        job_id=submission.job_id,
+        job_name=_name(request, submission),
+        submit_dir=folder.in_pods,
+        workdir=folder.translate(workdir) or folder.in_pods,
+        nodes=shape.nodes,
+        ntasks=shape.tasks,
+        ntasks_per_node=request.get("ntasks-per-node"),
+        cpus_per_task=request.get("cpus-per-task"),
+        gpus_per_node=shape.gpus,
+        memory_mb=shape.memory_mb,
+        partition=partition.name,
+        account=request.get("account", ""),
+        user=submission.user,
+        submit_host=submission.host,
+        time_limit=int(request.get("time", 0)) or None,
+        output=output,
+        error=error,
+        append=request.get("open-mode", False),
+    )
+    if signal := request.get("signal"):
+        told = told._replace(
+            signal=signal.number, signal_seconds=signal.seconds, signal_script=signal.to_script
+        )
+    try:
+        _container(manifest)["env"].append({"name": batch.VARIABLE, "value": batch.encode(told)})
+    except ValueError as problem:
+        raise InvalidJob(f"{problem}.") from None
+
+
+def _name(request: Request, submission: Submission) -> str:
+    return str(request.get("job-name", submission.name)).encode(errors="replace").decode()[:1024]
+
+
+def _container(manifest: Json) -> Json:
+    container: Json = manifest["spec"]["template"]["spec"]["containers"][0]
+    return container
+
+
+def _resources(given: Json, request: Request, shape: Shape) -> Json:
+    amounts = {"cpu": str(shape.cpus)}
+    if shape.memory_mb:
+        amounts["memory"] = f"{shape.memory_mb}Mi"
+    if request.get("tmp"):
+        amounts["ephemeral-storage"] = f"{request.get('tmp')}Mi"
+    if shape.gpus:
+        amounts[shape.gpu_type.resource] = str(shape.gpus)
+    requests = given.get("requests", {})
+    # This is how a site lets more jobs share a node than it has CPUs for.
+    lower = "cpu" in requests and resources.quantity(requests["cpu"]) < shape.cpus
+    return {
+        **given,
+        "requests": {**requests, **amounts, **({"cpu": requests["cpu"]} if lower else {})},
+        "limits": {**given.get("limits", {}), **amounts},
+    }
+
+
+def _literal(text: str) -> str:
+    """The kubelet expands $(NAME) and turns $$ into $."""
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InvalidJob("its arguments must be UTF-8 text, which is all that a pod can be given.")
+    return re.sub(r"\$(?=[$(])", "$$", text)

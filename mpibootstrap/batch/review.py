@@ -1,0 +1,154 @@
+"""What in a script's commands belongs to the old cluster. It sees only what is written out in full."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from mpibootstrap.batch.paths import Folder, below
+from mpibootstrap.batch.request import REFUSED, WARNING, Entry
+
+_MAX_LINES = 20_000
+_MAX_LINE_LENGTH = 8192
+
+# What any image has, or what is the pod's own.
+_IMAGE = re.compile(r"/(bin|sbin|lib|lib64|usr|etc|dev|proc|sys|tmp|var|run)(/|$)")
+_ABSOLUTE = re.compile(r"(?:^|[=:,]|^-[IL])(/[A-Za-z][\w.+@-]+/[^\s:,;'\"`)]*|/(?:scratch|home|work|data)$)")
+_ELSEWHERE = re.compile(
+    r"(?:^|[=:,]|^-[IL])((?:~[\w.-]*(?=/|$)|\.\.(?=/|$)"
+    r"|\$\{?(?:PBS_O_)?(?:HOME|\w*SCRATCH|WORK|PROJECT|STORE)\b\}?)[^\s:,;'\"`)]*)"
+)
+_BEFORE_COMMAND = re.compile(r"\w+=.*|if|then|else|elif|do|while|until|!|\{|time|exec|nohup|env|eval|command")
+_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\.\w+)?")
+
+_HOSTS = ("-H", "-host", "--host", "-hosts", "--hosts", "-hostlist")
+_HOSTFILES = ("-hostfile", "--hostfile", "-machinefile", "--machinefile", "-f", "-machine", "-rankfile")
+_VENDORS = {
+    "Open MPI": """-mca --mca --prtemca -x --allow-run-as-root -oversubscribe --oversubscribe -npernode
+        --npernode --report-bindings --tag-output --use-hwthread-cpus --rank-by --display-map""",
+    "MPICH or Intel MPI": "-genv -genvall -genvlist -envall -prepend-rank -launcher -ppn",
+    "Intel MPI": "-perhost -rr -print-rank-map -bootstrap -binding -gtool -check_mpi -grr",
+    "HPE's PALS": "--ppn --depth --cpu-bind --env --envall --mem-bind",
+    "IBM Spectrum MPI": "-gpu -pami_noib -aff",
+}
+_VENDOR_OF = {flag: vendor for vendor, flags in _VENDORS.items() for flag in flags.split()}
+_NO_VALUE = """--allow-run-as-root -oversubscribe --oversubscribe --report-bindings --tag-output -genvall
+--use-hwthread-cpus --display-map -envall --envall -prepend-rank -rr -print-rank-map -check_mpi -gpu -q
+-pami_noib --verbose -verbose --bind-to-core --bynode -bynode -v -l"""
+_TWO_VALUES = ("-mca", "--mca", "--prtemca", "--gmca", "-genv", "-env")
+_MISSING = {
+    **dict.fromkeys(
+        ("aprun", "ibrun", "jsrun", "mpiexec_mpt", "mpirun_rsh", "poe", "runjob", "pbsdsh", "mpprun"),
+        "a launcher of the old cluster. Use mpirun or srun",
+    ),
+    **dict.fromkeys(
+        ("sbatch", "salloc", "squeue", "sacct", "scancel", "sinfo", "sstat", "seff", "qsub", "qstat", "qdel"),
+        "a job has no scheduler to ask, so this command will not be found",
+    ),
+}
+
+
+def of(text: str, folder: Folder) -> list[Entry]:
+    """Each finding once, at its first line."""
+    first = text.partition("\n")[0]
+    if first.startswith("#!") and not re.search(r"sh\b", first):
+        return []
+    found: dict[tuple[str, str], Entry] = {}
+    commands = list(_commands(text))
+    mentions = "\n".join(word for _, _, words in commands for word in words)
+    moved = False
+    for line, sure, words in commands:
+        entries = [*_paths(line, words, folder, moved), *_launch(line, words, folder, mentions, sure)]
+        for entry in entries:
+            found.setdefault((entry.text, entry.verdict), entry)
+        moved |= words[0] in ("cd", "pushd") and not re.search(r"_O_WORKDIR|_SUBMIT_DIR", words[-1])
+    return list(found.values())
+
+
+def _commands(text: str) -> Iterator[tuple[int, bool, list[str]]]:
+    """Each with its line, and whether it is at the margin, where it is likely to run."""
+    lines = enumerate(text.split("\n", _MAX_LINES)[:_MAX_LINES], 1)
+    for number, line in lines:
+        if line.lstrip().startswith("#"):
+            continue
+        while line.endswith("\\") and len(line) < _MAX_LINE_LENGTH:
+            line = line[:-1] + next(lines, (0, ""))[1]
+        lexer = shlex.shlex(re.sub(r"\s#[^'\"]*$", "", line[:_MAX_LINE_LENGTH]), None, True, ";&|()<>")
+        lexer.whitespace_split, lexer.commenters = True, ""
+        try:
+            tokens = list(lexer)
+        except ValueError:
+            tokens = line[:_MAX_LINE_LENGTH].split()
+        words: list[str] = []
+        for token in [*tokens, ";"]:
+            if token.strip(";&|()") or not token:
+                words.append(token)
+            elif words:
+                yield number, not line[0].isspace() and "if" not in tokens, words
+                words = []
+        if "<<" in tokens[:-1]:
+            end = tokens[tokens.index("<<") + 1].lstrip("-")
+            next((each for each in lines if each[1].strip() == end), None)
+
+
+def _paths(line: int, words: list[str], folder: Folder, moved: bool) -> Iterator[Entry]:
+    if folder.local or words[0] in ("module", "ml") or (words[0] in ("echo", "printf") and ">" not in words):
+        return
+    outside = "outside the submit folder: the pods have it only if the image or a --volume does"
+    for word in words:
+        for path in _ELSEWHERE.findall(word):
+            if not (moved and path.startswith("..")):
+                yield Entry(line, path, WARNING, outside)
+        for path in _ABSOLUTE.findall(word):
+            if below(path, folder.path):
+                if folder.in_pods != folder.path:
+                    yield Entry(line, path, WARNING, f"in the pods, the submit folder is {folder.in_pods}")
+            elif not _IMAGE.match(path) and folder.translate(path) is None:
+                yield Entry(line, path, WARNING, outside)
+
+
+def _launch(line: int, words: list[str], folder: Folder, mentions: str, sure: bool) -> Iterator[Entry]:
+    start = next((index for index, word in enumerate(words) if not _BEFORE_COMMAND.fullmatch(word)), 0)
+    program, rest = posixpath.basename(words[start]), words[:start:-1]
+    if program in _MISSING:
+        yield Entry(line, program, WARNING, _MISSING[program])
+    if program == "srun" and any(word.startswith("--container-") for word in rest):
+        why = "Pyxis's flags mean nothing in a pod. Remove them, and name the image with --image"
+        yield Entry(line, "srun --container-...", WARNING, why)
+    while _LAUNCHER.fullmatch(program) and rest and rest[-1].startswith(("-", "$")):
+        flag, equals, value = rest.pop().partition("=")
+        if flag.startswith("$"):
+            continue
+        if not equals and flag not in _NO_VALUE.split():
+            for _ in range(2 if flag in _TWO_VALUES else 1):
+                value = rest.pop() if rest and not rest[-1].startswith("-") else ""
+        if flag in _VENDOR_OF:
+            yield Entry(line, f"{program} {flag}", WARNING, _vendor_only(flag))
+        elif flag in (*_HOSTS, *_HOSTFILES) and value and not re.search("[$`]", value):
+            yield from _old_hosts(Entry(line, f"{program} {flag} {value}", "", ""), folder, mentions, sure)
+
+
+def _vendor_only(flag: str) -> str:
+    if _VENDOR_OF[flag] in ("HPE's PALS", "IBM Spectrum MPI"):
+        return f"a flag of {_VENDOR_OF[flag]}, which the image's MPI may refuse"
+    return f"a flag of {_VENDOR_OF[flag]}, so the image needs that MPI"
+
+
+def _old_hosts(entry: Entry, folder: Folder, mentions: str, sure: bool) -> Iterator[Entry]:
+    _, flag, value = entry.text.split(" ", 2)
+    fix = f"Remove {flag}: the launcher knows the job's pods"
+    if flag in _HOSTS:
+        hosts = value.split(",")
+    elif value == "/etc/mpi/hostfile" or mentions.count(posixpath.basename(value)) > 1:
+        # The script may write it first.
+        return
+    elif (content := folder.read(posixpath.join(folder.path, value))) is None:
+        yield Entry(entry.line, entry.text, WARNING, f"there is no such file here. {fix}")
+        return
+    else:
+        hosts = re.findall(r"(?m)^[ \t]*(?:rank +[0-9]+=)?([\w.-]+)", content)
+    names = (host.partition(":")[0] for host in hosts)
+    old = [name for name in names if name not in ("localhost", "127.0.0.1", "") and not name.startswith("+")]
+    if old:
+        why = f"{old[0]} is a host of the old cluster. {fix}"
+        yield Entry(entry.line, entry.text, REFUSED if sure else WARNING, why)

@@ -1,0 +1,54 @@
+"""What a site file says about a partition."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mpibootstrap.batch.request import IGNORED, REFUSED, Request
+from mpibootstrap.model.spec import Json
+
+DEFAULT_GPU = "nvidia.com/gpu"
+
+
+class Node(NamedTuple):
+    """What one pod can have of a node. 0: not stated."""
+
+    cpus: int = 0
+    memory_mb: int = 0
+    gpus: int = 0
+
+
+class GpuType(NamedTuple):
+    resource: str
+    node_selector: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str = ""
+    image: str = ""
+    memory_per_cpu_mb: int = 0
+    node: Node = field(default_factory=Node)
+    gpu_resource: str = DEFAULT_GPU
+    gpu_types: Mapping[str, GpuType] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    # With at least one container, which is the job's.
+    template: Json = field(default_factory=lambda: {"spec": {"containers": [{"name": "main"}]}})
+
+
+class Site(NamedTuple):
+    partitions: Mapping[str, Partition]
+    default: str
+
+
+def choose(request: Request, site: Site | None) -> Partition:
+    """Of several, the first that the site has."""
+    wanted = [name for name in request.get("partition", "").split(",") if name]
+    if site is None:
+        request.judge("partition", IGNORED, "no site file says what it stands for")
+        return Partition(name="".join(wanted[:1]))
+    known = [name for name in wanted if name in site.partitions]
+    if wanted and not known:
+        why = f"the site file has only {', '.join(site.partitions)}. Choose one with --partition"
+        request.judge("partition", REFUSED, why)
+    return site.partitions[known[0] if known else site.default]

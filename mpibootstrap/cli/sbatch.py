@@ -1,0 +1,150 @@
+"""mpibootstrap sbatch"""
+
+import argparse
+import getpass
+import os
+import random
+import socket
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from mpibootstrap.batch import exports, job, paths, reading, report, review, script, shape, site
+from mpibootstrap.batch.request import Request
+from mpibootstrap.cli import formats, sbatch_flags, staging
+from mpibootstrap.cli.attach import Attachment
+from mpibootstrap.client import backend, builder, manifests, sitefile
+from mpibootstrap.errors import ClusterError, InvalidJob
+from mpibootstrap.kinds import paralleljob
+from mpibootstrap.model.spec import Json
+
+add_arguments = sbatch_flags.add_arguments
+
+
+def run(args: argparse.Namespace) -> int:
+    source, submission, arguments = _script(args)
+    with manifests.blame(source):
+        request = reading.read(submission.script, args.options)
+    connect = cache(lambda: backend.connect(args.namespace, args.context, args.kubeconfig, args.local))
+    manifest = _manifest(args, source, submission, arguments, request, connect)
+    if args.dry_run:
+        sys.stdout.write(formats.dump(manifest, "yaml"))
+        return 0
+    place, folder = connect(), Path(_here())
+    if not (args.local or request.get("wait")):
+        name = staging.submit(place, manifest, folder).name
+        print(submission.job_id if request.has("parsable") else f"Submitted batch job {submission.job_id}")
+        if not request.has("quiet"):
+            formats.note(f"{name}: `mpibootstrap fetch {submission.job_id}` brings its outputs back")
+        return 0
+    if request.has("parsable"):
+        print(submission.job_id, flush=True)
+    output = sys.stderr if request.has("parsable") else sys.stdout
+    finished, code = Attachment(place, output.buffer).run(manifest, folder)
+    if args.local:
+        place.await_gone(finished, None)
+    return code
+
+
+def _script(args: argparse.Namespace) -> tuple[str, job.Submission, list[str]]:
+    """What the report calls it, the script, and its arguments."""
+    words = args.script[args.script[:1] == ["--"] :]
+    if args.wrap is not None:
+        if words:
+            raise InvalidJob("--wrap takes the place of a script, so give only one of them.")
+        source, name, text = "--wrap", "wrap", f"#!/bin/sh\n{args.wrap}\n"
+    else:
+        path = words[0] if words else "-"
+        if path == "-" and sys.stdin.isatty():
+            raise InvalidJob("Name a script, pipe one in, or give a command with --wrap.")
+        source, name = ("stdin", "sbatch") if path == "-" else (path, os.path.basename(path))
+        with manifests.blame(path):
+            try:
+                with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+                    text = script.decode(file.read(script.MAX_BYTES + 1))
+            except OSError as error:
+                raise InvalidJob(f"cannot read it: {error.strerror}.") from None
+    job_id = random.SystemRandom().choice(job.IDS)
+    return source, job.Submission(text, name, job_id, _user(), socket.gethostname()), words[1:]
+
+
+def _manifest(
+    args: argparse.Namespace,
+    source: str,
+    submission: job.Submission,
+    arguments: list[str],
+    request: Request,
+    connect: Callable[[], backend.Backend],
+) -> Json:
+    """Shows the report, and raises InvalidJob if it refuses anything."""
+    known, origin = _site(args, connect) or (None, "")
+    partition = site.choose(request, known)
+    size = shape.of(request, partition, args.local)
+    image = request.get("image") or partition.image or builder.NO_IMAGE
+    variables = exports.of(request, submission.script, os.environ)
+    with manifests.blame(source):
+        outline = job.outline(request, submission, partition, size, image, arguments, variables)
+    manifest = {"apiVersion": paralleljob.API_VERSION, "kind": paralleljob.KIND, **outline}
+    here = _here()
+    in_pods = staging.declare(manifest, Path(here), args)
+    folder = paths.Folder(here, in_pods, job.mounts(manifest), args.local, os.path.isdir, _start_of)
+    with manifests.blame(source):
+        job.complete(manifest, request, submission, partition, size, folder)
+    request.entries += review.of(submission.script, folder)
+
+    for line in report.lines(request.entries, source, request.has("quiet")):
+        formats.note(line)
+    if request.refused:
+        raise InvalidJob(
+            f"Nothing was submitted: {len(request.refused)} refused above. "
+            "Change the script, or override a directive with a flag."
+        )
+    if image == builder.NO_IMAGE and not args.local:
+        raise InvalidJob("Give --image IMAGE, or --local for this machine. A site file can name a default.")
+    if args.local and request.has("hold"):
+        raise InvalidJob("A local job ends with this command, so it cannot be held.")
+    if not request.has("quiet"):
+        where = f"; partition {partition.name} of {origin}" if origin else "; no site file"
+        formats.note(f"{manifest['metadata']['name']}: {report.size(size)}{where}")
+    return manifests.prepare(manifest, args.namespace)[0]
+
+
+def _site(args: argparse.Namespace, connect: Callable[[], backend.Backend]) -> tuple[site.Site, str] | None:
+    if args.site == "none":
+        return None
+    if (found := sitefile.own(args.site)) or args.local:
+        return found
+
+    from mpibootstrap.client.cluster import Cluster
+
+    try:
+        cluster = connect()
+        assert isinstance(cluster, Cluster)
+        return sitefile.published(cluster.api, cluster.namespace)
+    except ClusterError:
+        if not args.dry_run:
+            raise
+        formats.note("No cluster answers, so a site file that it publishes is left out.")
+        return None
+
+
+def _here() -> str:
+    """As the shell shows it, through links, since that is the path that scripts hold."""
+    shown = os.environ.get("PWD", "")
+    same = os.path.isabs(shown) and os.path.realpath(shown) == os.getcwd()
+    return shown if same and shown == os.path.normpath(shown) else os.getcwd()
+
+
+def _start_of(path: str) -> str | None:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read(64 * 1024)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
