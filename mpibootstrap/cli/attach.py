@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from mpibootstrap.cli import formats
+from mpibootstrap.cli import formats, staging
 from mpibootstrap.cli.progress import Progress
 from mpibootstrap.client.backend import Backend, Job, Notice, Output
 from mpibootstrap.client.lines import Lines
@@ -36,15 +36,27 @@ class Attachment:
         self._shown = b""
         self._mid_line = False
         self._failure: Failure | None = None
+        self._folder: Path | None = None
+        self._uploading = False
 
     def run(self, manifest: Json, folder: Path | None = None) -> tuple[Job, int]:
         """The job as last seen, and the code to exit with."""
         with self._signals():
-            job = self._backend.create(manifest)
+            # A local job works in the folder itself.
+            self._folder = folder if "files" in manifest.get("spec", {}) else None
+            self._uploading = self._folder is not None
+            try:
+                job = staging.create(self._backend, manifest, folder)
+            except KeyboardInterrupt:
+                raise SystemExit(128 + (self._signal or signal.SIGINT)) from None
+            self._uploading = False
             # In a thread, so that what the ranks print as they stop is still shown.
-            threading.Thread(target=self._cancel_when_asked, args=(job,), daemon=True).start()
+            canceller = threading.Thread(target=self._cancel_when_asked, args=(job,), daemon=True)
+            canceller.start()
             try:
                 job = self._follow(job)
+                if self._signal and self._folder:
+                    canceller.join()
             except NotFound:
                 if not self._signal:
                     raise
@@ -61,8 +73,35 @@ class Attachment:
             self._backend.await_gone(job, None)
             self._say(f"{job.name}: cancelled")
             return job, 128 + self._signal
+        fetched = self._fetch(job)
         self._conclude(job)
-        return job, exit_code(job.status)
+        return job, exit_code(job.status) or int(not fetched)
+
+    def _fetch(self, job: Job) -> bool:
+        if self._folder is None or job.status.store == "Lost":
+            return True
+        from mpibootstrap.client import files
+
+        self._progress.clear()
+        if self._mid_line:
+            self._say("")
+        try:
+            if not staging.fetch(self._backend, job, self._folder).missing:
+                files.release(self._backend, job)
+        except Error as error:
+            self._say(f"{job.name}: not all outputs were fetched: {error}")
+            return False
+        return True
+
+    def _rescue(self, job: Job) -> None:
+        """Deleting a job deletes its store, so its pods are stopped and its outputs fetched first."""
+        with contextlib.suppress(Error):
+            self._backend.set_suspended(job, True, None)
+        if not self._fetch(self._backend.get(job.name)):
+            self._say(
+                f"{job.name}: it was not deleted, so that `mpibootstrap fetch {job.name}` can try again"
+            )
+            os._exit(128 + self._signal)
 
     def _follow(self, job: Job) -> Job:
         self._progress.show(f"{job.name}: submitted")
@@ -135,6 +174,8 @@ class Attachment:
         if self._signal == signal.SIGINT:
             self._say(f"{job.name}: cancelling; press Ctrl-C again to leave without waiting")
         try:
+            if self._folder:
+                self._rescue(job)
             self._backend.cancel(job)
         except Error as error:
             self._say(f"{job.name}: could not cancel it: {error}")
@@ -145,6 +186,8 @@ class Attachment:
             if self._signal:
                 raise KeyboardInterrupt
             self._ask_to_cancel(number)
+            if self._uploading:
+                raise KeyboardInterrupt
 
         before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
         try:

@@ -1,14 +1,20 @@
 """The flags and the steps that bring a folder to a job, for every command that submits one."""
 
 import argparse
-import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpibootstrap.cli import options
+from mpibootstrap.cli.progress import Progress, size
 from mpibootstrap.client import mounts
 from mpibootstrap.client.backend import Backend, Job
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.model.spec import Json
+
+if TYPE_CHECKING:
+    from mpibootstrap.client.outputs import Fetched
+
+_LISTED = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,15 +42,72 @@ def declare(manifest: Json, folder: Path | None, args: argparse.Namespace) -> st
         if args.store_claim or args.keep_days:
             raise InvalidJob("--store-claim and --keep-days are for a job with a folder. Add --upload DIR.")
         return ""
-    if not folder.is_dir():
-        raise InvalidJob(f"Cannot upload {folder}: it is not a folder.")
-    path = os.path.abspath(folder)
-    if getattr(args, "local", False):
-        mounts.start_in(manifest, path)
-        return path
-    return mounts.add_folder(manifest, path, args.store_claim, args.keep_days and args.keep_days * 86400)
+    keep = args.keep_days and args.keep_days * 86400
+    return mounts.declare(manifest, folder, getattr(args, "local", False), args.store_claim, keep)
 
 
 def submit(backend: Backend, manifest: Json, folder: Path | None) -> Job:
     """Returns once the job no longer needs this process."""
-    return backend.await_pickup(backend.create(manifest))
+    return backend.await_pickup(create(backend, manifest, folder))
+
+
+def create(backend: Backend, manifest: Json, folder: Path | None) -> Job:
+    if not mounts.involves_files(manifest):
+        return backend.create(manifest)
+    from mpibootstrap.client import files
+
+    with Meter("uploading") as meter:
+        return files.submit(backend, manifest, folder, meter)
+
+
+def push(backend: Backend, job: Job) -> None:
+    """Brings edits to a running job, if its folder was uploaded from this machine."""
+    if job.spec.files:
+        from mpibootstrap.client import files
+
+        with Meter(f"{job.name}: uploading") as meter:
+            files.push(backend, job, meter)
+
+
+def fetch(backend: Backend, job: Job, folder: Path | None) -> "Fetched":
+    """Says what it did."""
+    from mpibootstrap.client import files
+
+    with Meter(f"{job.name}: fetching") as meter:
+        fetched = files.fetch(backend, job, folder, meter)
+        for line in _account(fetched):
+            meter.note(f"{job.name}: {line}")
+    return fetched
+
+
+def _account(fetched: "Fetched") -> list[str]:
+    count, there = len(fetched.written), len(fetched.unchanged)
+    named = f": {', '.join(fetched.written)}" if 0 < count <= _LISTED else ""
+    lines = [f"fetched {count} file{'s' * (count != 1)} ({size(fetched.size)}) into {fetched.folder}{named}"]
+    lines[0] += f"; {there} {'was' if there == 1 else 'were'} there already" if there else ""
+    lines += [f"{name}: {why}" for name, why in list(fetched.renamed.items())[:_LISTED]]
+    if len(fetched.renamed) > _LISTED:
+        lines.append(f"{len(fetched.renamed) - _LISTED} more files have their node's number in their name")
+    return lines + fetched.notes + fetched.missing
+
+
+class Meter:
+    """Shows a transfer on stderr."""
+
+    def __init__(self, verb: str) -> None:
+        self._verb, self._progress = verb, Progress()
+
+    def __enter__(self) -> "Meter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.clear()
+
+    def wait(self, text: str) -> None:
+        self._progress.show(text)
+
+    def advance(self, done: int, total: int) -> None:
+        self._progress.bar(self._verb, done, total)
+
+    def note(self, text: str) -> None:
+        self._progress.say(text)

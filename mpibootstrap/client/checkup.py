@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Generator, Iterator
 
-from mpibootstrap.client import findings, presence, refusals
+from mpibootstrap.client import findings, presence, refusals, rights
 from mpibootstrap.client.backend import Job
 from mpibootstrap.client.builder import parallel_job
 from mpibootstrap.client.cluster import Cluster
@@ -40,7 +40,7 @@ def checks(cluster: Cluster, image: str | None, timeout: float) -> Generator[Fin
     with refusals.explained(cluster.namespace):
         version = cluster.api.request("GET", "/version").get("gitVersion")
         yield Finding("ok", f"Kubernetes {version} at {cluster.api.server}")
-        found = [_crd(cluster), _permissions(cluster), *_controller(cluster)]
+        found = [_crd(cluster), *_permissions(cluster), *_controller(cluster)]
         yield from found
         if any(each.verdict == "FAIL" for each in found):
             yield Finding("skip", "the test job, until the above is mended")
@@ -59,19 +59,15 @@ def _crd(cluster: Cluster) -> Finding:
     return Finding("ok", "the ParallelJob CRD is installed")
 
 
-def _permissions(cluster: Cluster) -> Finding:
-    def allowed(verb: str, group: str, name: str) -> bool:
-        resource, _, part = name.partition("/")
-        wish = {"namespace": cluster.namespace, "verb": verb, "group": group, "resource": resource}
-        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "metadata": {}}
-        answer = cluster.api.create({**review, "spec": {"resourceAttributes": {**wish, "subresource": part}}})
-        return bool(answer["status"]["allowed"])
-
-    if missing := [f"{verb} {name}" for verb, group, name in _NEEDED if not allowed(verb, group, name)]:
-        grant = f"kubectl create rolebinding NAME -n {cluster.namespace} --clusterrole edit --user YOU"
+def _permissions(cluster: Cluster) -> Iterator[Finding]:
+    if missing := rights.missing(cluster, _NEEDED):
         what = f"in namespace {cluster.namespace} you may not {', '.join(missing)}"
-        return Finding("FAIL", what, f"Ask an administrator to run: {grant}")
-    return Finding("ok", f"you may run jobs and read their logs in namespace {cluster.namespace}")
+        yield Finding("FAIL", what, rights.grant(cluster))
+        return
+    yield Finding("ok", f"you may run jobs and read their logs in namespace {cluster.namespace}")
+    if missing := rights.missing(cluster, rights.FOR_FILES):
+        what = f"--upload, sbatch, fetch and exec: you may not {', '.join(missing)}"
+        yield Finding("skip", what, rights.grant(cluster))
 
 
 def _controller(cluster: Cluster) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mpibootstrap.client import deployment, manifests
+from mpibootstrap.client import deployment, manifests, mounts
 from mpibootstrap.client.backend import Job, Notice, Output, connect
 from mpibootstrap.client.deployment import Options
 from mpibootstrap.client.lines import Lines
@@ -41,13 +41,35 @@ class Client:
         self._cluster = None if local else (path, context)
         self._python = sys.executable if local else "python3"
 
-    def submit(self, job: Mapping[str, Any] | str | os.PathLike[str]) -> str:
-        """Starts a job, from a manifest or the path of one, and returns its name."""
+    def submit(
+        self, job: Mapping[str, Any] | str | os.PathLike[str], *, upload: str | os.PathLike[str] | None = None
+    ) -> str:
+        """Starts a job, from a manifest or the path of one, and returns its name.
+
+        upload: a folder that every pod gets a copy of, and starts in.
+        """
         if not isinstance(job, Mapping):
             (job,), others = manifests.read_one(job)
             if others:
                 log.warning("only the job is submitted, not %s", ", ".join(others))
-        return self._backend.await_pickup(self._backend.create(manifests.plain(job))).name
+        manifest, _ = manifests.prepare(manifests.plain(job))
+        if upload is not None:
+            mounts.declare(manifest, upload, local=self._cluster is None)
+        if not mounts.involves_files(manifest):
+            return self._backend.await_pickup(self._backend.create(manifest)).name
+        from mpibootstrap.client import files
+
+        return self._backend.await_pickup(files.submit(self._backend, manifest, upload, files.Logged())).name
+
+    def fetch(self, name: str, *, to: str | os.PathLike[str] | None = None) -> Sequence[str]:
+        """Brings a job's outputs to the folder that was uploaded, and returns the paths that it wrote."""
+        from mpibootstrap.client import files
+
+        fetched = files.fetch(self._backend, self._backend.get(name), to, files.Logged())
+        renamed = [f"{path}: {why}" for path, why in fetched.renamed.items()]
+        for line in (*renamed, *fetched.notes, *fetched.missing):
+            log.warning("%s: %s", name, line)
+        return [os.path.join(fetched.folder, path) for path in fetched.written]
 
     def run(
         self,

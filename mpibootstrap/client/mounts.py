@@ -1,5 +1,6 @@
-"""Puts an uploaded folder and shared volumes into a manifest. Pure."""
+"""Puts an uploaded folder and shared volumes into a manifest."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -13,7 +14,28 @@ SPARE_PATH = "/workdir"
 _SYSTEM = (
     r"/(bin|boot|dev|etc|lib\w*|opt|proc|root|run|sbin|sys|usr|var/(run|lib|lock))(/.*)?|/[^/]*|/var/tmp"
 )
+_VOLUME = "mpibootstrap-volume-"
 _CLAIM = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
+
+
+def declare(
+    manifest: Json,
+    folder: str | os.PathLike[str],
+    local: bool,
+    claim: str | None = None,
+    keep: int | None = None,
+) -> str:
+    """Returns the folder's path as the job sees it."""
+    path = os.path.abspath(folder)
+    if not os.path.isdir(path):
+        raise InvalidJob(f"Cannot upload {os.fspath(folder)}: it is not a folder.")
+    if not local:
+        return add_folder(manifest, path, claim, keep)
+    # Local hosts all see the folder itself.
+    manifest["spec"].pop("files", None)
+    for pod in _pods(manifest):
+        pod["containers"][0]["workingDir"] = pod["containers"][0].get("workingDir") or path
+    return path
 
 
 def add_folder(manifest: Json, folder: str, claim: str | None = None, keep: int | None = None) -> str:
@@ -51,7 +73,7 @@ def add_volume(manifest: Json, given: str) -> None:
         )
         volume = next(same, None)
         if volume is None:
-            volume = {"name": f"mpibootstrap-volume-{len(volumes)}"}
+            volume = {"name": f"{_VOLUME}{len(volumes)}"}
             volumes.append(volume | {"persistentVolumeClaim": {"claimName": claim}})
         mount = {
             "name": volume["name"],
@@ -61,16 +83,16 @@ def add_volume(manifest: Json, given: str) -> None:
         pod["containers"][0]["volumeMounts"] = [*_mounts(pod), mount]
 
 
-def start_in(manifest: Json, folder: str) -> None:
-    """For a local job, whose hosts all see the folder itself."""
-    manifest["spec"].pop("files", None)
-    for pod in _pods(manifest):
-        pod["containers"][0]["workingDir"] = pod["containers"][0].get("workingDir") or folder
+def involves_files(manifest: Json) -> bool:
+    spec = manifest.get("spec") or {}
+    return "template" in spec and "kubeflow" not in spec and bool(spec.get("files") or claims(manifest))
 
 
 def claims(manifest: Json) -> set[str]:
+    """Those that were given here. A manifest's own may be made after it."""
     volumes = (each for pod in _pods(manifest) for each in pod.get("volumes") or ())
-    sources = [manifest["spec"].get("files"), *(each.get("persistentVolumeClaim") for each in volumes)]
+    ours = (each for each in volumes if str(each.get("name")).startswith(_VOLUME))
+    sources = [manifest["spec"].get("files"), *(each.get("persistentVolumeClaim") for each in ours)]
     return {each["claimName"] for each in sources if each and each.get("claimName")}
 
 
@@ -88,7 +110,7 @@ def _part(parent: Json, key: str) -> Json:
 
 def _pods(manifest: Json) -> Iterator[Json]:
     spec = manifest["spec"]
-    if "template" not in spec:
+    if "template" not in spec or "kubeflow" in spec:
         raise InvalidJob("Only a ParallelJob takes a folder or a volume. See: mpibootstrap convert")
     return (each["template"]["spec"] for each in (spec, spec.get("launcher")) if each)
 

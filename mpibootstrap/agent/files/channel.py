@@ -1,0 +1,61 @@
+"""Connections between a job's pods and its store: TLS, where each end shows and demands the job's one key."""
+
+import contextlib
+import socket
+import ssl
+from collections.abc import Iterator
+
+from mpibootstrap.protocol import archive
+from mpibootstrap.protocol.archive import Stream
+from mpibootstrap.protocol.store import Access
+
+CONNECT_SECONDS = 3
+SILENCE_SECONDS = 120
+
+
+def context(key_file: str, server: bool) -> ssl.SSLContext:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+    tls.minimum_version = ssl.TLSVersion.TLSv1_3
+    # No authority is trusted but the job's own certificate, so a name would add nothing.
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_REQUIRED
+    tls.load_verify_locations(key_file)
+    tls.load_cert_chain(key_file)
+    return tls
+
+
+@contextlib.contextmanager
+def streaming(connection: socket.socket, silence: float = SILENCE_SECONDS) -> Iterator[Stream]:
+    connection.settimeout(silence)
+    if connection.family != socket.AF_UNIX:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with connection, connection.makefile("rb", 1 << 16) as reader:
+        writer = connection.makefile("wb", 1 << 16)
+        try:
+            yield Stream(reader, writer)
+        finally:
+            # What is still unsent belongs to an exchange that failed.
+            connection.settimeout(0)
+            with contextlib.suppress(OSError):
+                writer.close()
+
+
+@contextlib.contextmanager
+def ask(access: Access, **request: object) -> Iterator[Stream]:
+    """Raises OSError."""
+    with streaming(_connect(access)) as stream:
+        stream.send(version=archive.VERSION, **request)
+        yield stream
+
+
+def _connect(access: Access) -> socket.socket:
+    """The name is looked up only when the address fails, by which time DNS has long known it."""
+    tls = context(access.key_file, server=False)
+    failure = OSError("it has no address")
+    for host in access.hosts:
+        try:
+            with socket.create_connection((host, access.port), CONNECT_SECONDS) as plain:
+                plain.settimeout(SILENCE_SECONDS)
+                return tls.wrap_socket(plain)
+        except OSError as error:
+            failure = error
+    raise failure

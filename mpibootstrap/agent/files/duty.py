@@ -1,0 +1,81 @@
+"""What an agent does for a job with files: get them first, and save what changed before its pod ends."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from mpibootstrap.agent import runfolder
+from mpibootstrap.agent.failure import AgentFailure, say
+from mpibootstrap.agent.files import hooks
+from mpibootstrap.agent.files.replica import FAILED, Replica
+from mpibootstrap.protocol import hostlist, report, store
+from mpibootstrap.protocol.report import Report
+from mpibootstrap.protocol.settings import Settings
+
+# For a node that is lost with no warning. Large outputs are saved less often, in a twentieth of the time.
+_SAVE_EVERY_SECONDS = 300
+_REST_FACTOR = 20
+
+
+def around(job: Settings, access: str, work: Callable[[], tuple[int, Report]]) -> tuple[int, Report]:
+    names = hostlist.expand(job.hosts)
+    try:
+        replica = _arrive(job, access, names[job.index])
+    except ValueError as error:
+        raise AgentFailure(f"cannot read the settings in {store.VARIABLE}: {error}.") from None
+    threading.Thread(target=_save_now_and_then, args=(hooks.state_file(job.run_dir),), daemon=True).start()
+    try:
+        code, result = work()
+    except AgentFailure:
+        with contextlib.suppress(AgentFailure):
+            replica.save(final=True, patience=1)
+        raise
+    interrupted = result.reason in report.SECONDARY
+    # The store goes first when the job is deleted, and that should not hold the pods up.
+    patience = (store.SAVE_SECONDS - 10 if replica.durable else 2) if interrupted else None
+    try:
+        problems = [(job.index, problem)] if (problem := replica.save(final=True, patience=patience)) else []
+        # The launcher's end is the job's, after which the other pods have only seconds.
+        if job.index == 0 and not interrupted:
+            problems = replica.await_others()
+    except AgentFailure as failure:
+        problems = [(job.index, str(failure).rstrip("."))]
+    messages = [f"not all outputs of {names[member]} were saved: {why}." for member, why in problems]
+    for message in messages:
+        say(message)
+    # An elastic job may lose nodes.
+    failed = [at for at, (member, _) in enumerate(problems) if not (job.min_nodes and member)]
+    if failed and result.reason == report.COMPLETED:
+        return 1, Report(FAILED, f"the command succeeded, but {messages[failed[0]]}", problems[failed[0]][0])
+    return code, result
+
+
+def _arrive(job: Settings, access: str, name: str) -> Replica:
+    def stop(number: int, _: object) -> None:
+        raise AgentFailure(f"{name} was told to stop", report.TERMINATED, job.index, 128 + number)
+
+    # The first process of a container gets only the signals that it handles.
+    signal.signal(signal.SIGTERM, stop)
+    os.makedirs(runfolder.RunFolder(job.run_dir).private, mode=0o700, exist_ok=True)
+    replica = Replica.create(hooks.state_file(job.run_dir), access, job.index, job.attempt)
+    try:
+        # A NetworkPolicy may take a while to admit a new pod.
+        replica.pull(patience=job.startup_timeout if replica.durable else min(job.startup_timeout, 120))
+    except AgentFailure as failure:
+        if failure.report.reason != FAILED:
+            raise
+        raise AgentFailure(f"{name} {failure}", FAILED, job.index) from None
+    return replica
+
+
+def _save_now_and_then(state_file: str) -> None:
+    took = 0.0
+    while True:
+        time.sleep(max(_SAVE_EVERY_SECONDS, took * _REST_FACTOR))
+        began = time.monotonic()
+        with contextlib.suppress(AgentFailure, OSError):
+            Replica(state_file).save(patience=1)
+        took = time.monotonic() - began

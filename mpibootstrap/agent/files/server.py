@@ -1,0 +1,122 @@
+"""The store's process, and the relay through which the user's exec reaches it."""
+
+import contextlib
+import os
+import signal
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+
+from mpibootstrap.agent.failure import AgentFailure, say
+from mpibootstrap.agent.files import channel
+from mpibootstrap.agent.files.desk import Desk, refuse
+from mpibootstrap.agent.files.shelf import Shelf
+from mpibootstrap.protocol import archive, store
+from mpibootstrap.protocol.archive import Broken, Refused
+
+SOCKET = f"{store.SOCKET_DIR}/socket"
+
+# More connections wait in the kernel's queue, which bounds the memory.
+_AT_ONCE = 128
+_HANDSHAKE_SECONDS = 10
+# The user's side reads its own files between two messages.
+_USER_SILENCE_SECONDS = 3600
+
+
+def serve(folder: str, durable: bool, path: str = SOCKET, access: store.Access | None = None) -> int:
+    """Until the user releases it. Nodes can connect only once the upload is complete."""
+    access = access or store.Access("", [])
+    # Not 0, which says that the outputs were fetched.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    try:
+        desk, fault = Desk(Shelf(folder, durable)), ""
+    except (OSError, Refused) as error:
+        # It stays to tell the user, who would otherwise see only a pod that keeps restarting.
+        desk, fault = (
+            None,
+            f"it cannot use its volume as UID {os.getuid()} ({error}). Check the claim's owner",
+        )
+        say(f"the store has stopped: {fault}")
+
+    def answer_user(connection: socket.socket) -> None:
+        with channel.streaming(connection, _USER_SILENCE_SECONDS) as stream:
+            desk.answer(stream, from_user=True) if desk else refuse(stream, fault)
+
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    door = socket.socket(socket.AF_UNIX)
+    door.bind(path)
+    door.listen()
+    _spawn(lambda: _accept(door, answer_user))
+    if desk is None:
+        threading.Event().wait()
+        return 1
+    tls = channel.context(access.key_file, server=True)
+    desk.uploaded.wait()
+    _open_port(access, tls, desk)
+    desk.released.wait()
+    # The relay ends with this process, and has yet to pass the answer on.
+    time.sleep(1)
+    return 0
+
+
+def _open_port(access: store.Access, tls: ssl.SSLContext, desk: Desk) -> None:
+    def answer_node(connection: socket.socket) -> None:
+        connection.settimeout(_HANDSHAKE_SECONDS)
+        with channel.streaming(tls.wrap_socket(connection, server_side=True)) as stream:
+            desk.answer(stream, from_user=False)
+
+    host = access.hosts[0] if access.hosts else ""
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    port = socket.create_server((host, access.port), family=family, backlog=4096, dualstack_ipv6=both)
+    _spawn(lambda: _accept(port, answer_node))
+
+
+def _accept(listener: socket.socket, answer: Callable[[socket.socket], None]) -> None:
+    turns = threading.Semaphore(_AT_ONCE)
+
+    def attend(connection: socket.socket) -> None:
+        try:
+            # The other end knows, and the kubelet's probe ends this way too.
+            with connection, contextlib.suppress(OSError, Broken):
+                answer(connection)
+        finally:
+            turns.release()
+
+    while turns.acquire():
+        try:
+            threading.Thread(target=attend, args=(listener.accept()[0],), daemon=True).start()
+        except OSError:
+            turns.release()
+            time.sleep(0.1)
+
+
+def _spawn(target: Callable[[], None]) -> None:
+    threading.Thread(target=target, daemon=True).start()
+
+
+def relay(path: str = SOCKET) -> int:
+    """Joins standard input and output to the store."""
+    connection = socket.socket(socket.AF_UNIX)
+    # The container runs a moment before the store listens, and longer where it has a journal to read.
+    deadline = time.monotonic() + 60
+    while connection.connect_ex(path):
+        if time.monotonic() > deadline:
+            raise AgentFailure("the store does not answer. Its log says why.")
+        time.sleep(0.02)
+
+    def inward() -> None:
+        with contextlib.suppress(OSError):
+            while piece := os.read(0, archive.PIECE):
+                connection.sendall(piece)
+            connection.shutdown(socket.SHUT_WR)
+
+    _spawn(inward)
+    with open(1, "wb", closefd=False) as output, contextlib.suppress(ConnectionError):
+        while piece := connection.recv(archive.PIECE):
+            output.write(piece)
+            output.flush()
+    return 0

@@ -1,0 +1,119 @@
+"""The store's disk: each content once, under its checksum, and a journal of the catalog.
+
+No name that a job or a user chose ever becomes a path here.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from mpibootstrap.agent.files.catalog import Catalog
+from mpibootstrap.protocol import archive
+from mpibootstrap.protocol.archive import Entry, Refused, Stream
+
+VERSION = 1
+# Of the user's and all nodes' entries together. The store's memory limit holds this many.
+MAX_VERSIONS = 500_000
+
+
+class Shelf:
+    def __init__(self, folder: str, durable: bool) -> None:
+        """Raises OSError or Refused."""
+        self._folder, self._durable = folder, durable
+        self._contents, self._journal = f"{folder}/contents", f"{folder}/journal"
+        self.catalog = Catalog()
+        # Held to read or change the catalog.
+        self.lock = threading.Lock()
+        self._visitors = 0
+        os.makedirs(self._contents, exist_ok=True)
+        self._replay()
+        self._doubtful = set(os.listdir(self._contents))
+
+    @contextlib.contextmanager
+    def visit(self) -> Iterator[None]:
+        """No content is removed meanwhile, so what a listing names can be read."""
+        with self.lock:
+            self._visitors += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._visitors -= 1
+                while self._doubtful and not self._visitors:
+                    if not self.catalog.uses[name := self._doubtful.pop()]:
+                        del self.catalog.uses[name]
+                        with contextlib.suppress(OSError):
+                            os.unlink(f"{self._contents}/{name}")
+
+    def take(self, stream: Stream) -> tuple[str, int]:
+        part = f"{self._contents}/{threading.get_ident()}.part"
+        try:
+            with open(part, "wb") as file:
+                checksum, size = stream.receive_content(file.write)
+            with self.lock:
+                self._doubtful.add(checksum)
+            os.rename(part, f"{self._contents}/{checksum}")
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(part)
+        return checksum, size
+
+    def open(self, checksum: str) -> BinaryIO:
+        if len(checksum) != 64 or not checksum.isalnum():
+            raise Refused("that is no checksum")
+        return open(f"{self._contents}/{checksum}", "rb", 0)
+
+    def commit(self, member: int, entries: list[Entry]) -> int:
+        """All or nothing. Returns the generation."""
+        self._settle()
+        with self.lock:
+            if self.catalog.size > MAX_VERSIONS:
+                raise Refused(f"it holds over {MAX_VERSIONS:,} files. Write so many to a shared volume")
+            start = os.path.getsize(self._journal)
+            try:
+                with open(self._journal, "a") as file:
+                    file.writelines(f"{json.dumps(entry)}\n" for entry in entries)
+                    file.write(f"{json.dumps({'member': member})}\n")
+            except OSError:
+                os.truncate(self._journal, start)
+                raise
+            self._doubtful |= self.catalog.commit(member, entries)
+            generation = self.catalog.generation
+        self._settle()
+        return generation
+
+    def erase(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _replay(self) -> None:
+        """A change that a crash cut short is dropped."""
+        header = f"{json.dumps({'version': VERSION})}\n".encode()
+        with open(self._journal, "a+b") as file:
+            file.seek(0)
+            first = file.readline()
+            if first != header and first.endswith(b"\n"):
+                raise Refused(f"its files are not in format {VERSION}. Use the release that wrote them")
+            whole = len(header) if first == header else 0
+            entries: list[Entry] = []
+            with contextlib.suppress(ValueError, archive.Broken):
+                while (line := file.readline()).endswith(b"\n"):
+                    if isinstance(item := json.loads(line), list):
+                        entries.append(archive.entry(item))
+                    else:
+                        self.catalog.commit(item["member"], entries)
+                        entries, whole = [], file.tell()
+            file.truncate(whole)
+            file.write(b"" if whole else header)
+
+    def _settle(self) -> None:
+        """One call for the whole volume, since an fsync of each small file would take minutes."""
+        if self._durable:
+            import ctypes
+
+            with open(self._journal, "rb") as file:
+                if ctypes.CDLL(None, use_errno=True).syncfs(file.fileno()):
+                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

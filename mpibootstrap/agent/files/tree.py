@@ -1,0 +1,123 @@
+"""Reads and writes below one folder, and never through a symbolic link."""
+
+import contextlib
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from mpibootstrap.protocol import archive
+from mpibootstrap.protocol.archive import FILE, FOLDER, LINK, Entry
+
+Fill = Callable[[Callable[[bytes], object]], object]
+
+_UNFINISHED = re.compile(r"\.mpibootstrap-[0-9a-f]{16}\.part")
+
+
+def kind(info: os.stat_result) -> str:
+    """Empty for a socket, a pipe or a device."""
+    return {stat.S_IFREG: FILE, stat.S_IFLNK: LINK, stat.S_IFDIR: FOLDER}.get(stat.S_IFMT(info.st_mode), "")
+
+
+class Tree:
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def scan(
+        self, skip: Callable[[str, bool], bool], unreadable: Callable[[str, OSError], None]
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """Each folder comes before what it holds. skip gets a path, and whether it is a folder's."""
+        pending = [""]
+        while pending:
+            prefix = pending.pop()
+            try:
+                with os.scandir(f"{self.root}/{prefix}") as listing:
+                    for each in listing:
+                        path, is_folder = prefix + each.name, each.is_dir(follow_symlinks=False)
+                        if _UNFINISHED.fullmatch(each.name) or skip(path, is_folder):
+                            continue
+                        with contextlib.suppress(FileNotFoundError):
+                            yield path, each.stat(follow_symlinks=False)
+                        pending += [f"{path}/"] if is_folder else []
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                unreadable(prefix, error)
+
+    def describe(self, path: str, info: os.stat_result) -> Entry:
+        """All but a file's checksum."""
+        what = kind(info)
+        target = os.readlink(f"{self.root}/{path}") if what == LINK else ""
+        size = info.st_size if what == FILE else 0
+        return Entry(path, what, info.st_mode & 0o777, info.st_mtime_ns, size, target)
+
+    def look(self, path: str) -> os.stat_result | None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (folder, name):
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return None
+
+    def open(self, path: str) -> BinaryIO:
+        with self._parent(path) as (folder, name):
+            # A pipe that took the file's place must not block.
+            return open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb", 0)
+
+    def checksum(self, path: str) -> str:
+        digest = hashlib.sha256()
+        with self.open(path) as file:
+            while piece := file.read(archive.PIECE):
+                digest.update(piece)
+        return digest.hexdigest()
+
+    def write(self, entry: Entry, fill: Fill, place: Callable[[], str] | None = None) -> None:
+        """A file or a link, all at once, so that a program that runs from the old one goes on.
+
+        place is asked for the path again once the content is there.
+        """
+        part = f".mpibootstrap-{os.urandom(8).hex()}.part"
+        with self._parent(entry.path, make=True) as (folder, _):
+            try:
+                if entry.kind == LINK:
+                    os.symlink(entry.content, part, dir_fd=folder)
+                else:
+                    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                    with open(os.open(part, flags, 0o600, dir_fd=folder), "wb") as file:
+                        fill(file.write)
+                        # Some file systems have no modes.
+                        with contextlib.suppress(PermissionError):
+                            os.fchmod(file.fileno(), entry.mode)
+                os.utime(part, ns=(entry.mtime_ns, entry.mtime_ns), dir_fd=folder, follow_symlinks=False)
+                with self._parent(place() if place else entry.path, make=True) as (target, name):
+                    os.rename(part, name, src_dir_fd=folder, dst_dir_fd=target)
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(part, dir_fd=folder)
+
+    def make_folder(self, entry: Entry) -> None:
+        with self._parent(f"{entry.path}/.", make=True) as (folder, _), contextlib.suppress(PermissionError):
+            # Its owner must be able to fill it.
+            os.fchmod(folder, entry.mode | 0o700)
+            os.utime(folder, ns=(entry.mtime_ns, entry.mtime_ns))
+
+    def remove(self, path: str, is_folder: bool) -> None:
+        """A folder only if it is empty."""
+        with self._parent(path) as (folder, name):
+            (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
+
+    @contextlib.contextmanager
+    def _parent(self, path: str, make: bool = False) -> Iterator[tuple[int, str]]:
+        """Raises NotADirectoryError where a file or a link is in the way."""
+        *folders, name = path.split("/")
+        descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for each in folders:
+                if make:
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(each, dir_fd=descriptor)
+                below = os.open(each, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = below
+            yield descriptor, name
+        finally:
+            os.close(descriptor)

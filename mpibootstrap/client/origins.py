@@ -1,0 +1,40 @@
+"""Which folder each job came from. It is noted on this machine: others can edit what the cluster holds."""
+
+import contextlib
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+VERSION = 1
+_FORGET_SECONDS = 400 * 86400
+
+
+def remember(uid: str, folder: str) -> None:
+    """Without it, a fetch goes to the current folder."""
+    with contextlib.suppress(OSError, RuntimeError):
+        note = _note(uid)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(json.dumps({"version": VERSION, "folder": folder}))
+        for each in note.parent.glob("*.json"):
+            if each.stat().st_mtime < time.time() - _FORGET_SECONDS:
+                each.unlink()
+
+
+def recall(uid: str) -> str | None:
+    with contextlib.suppress(OSError, RuntimeError, ValueError, KeyError, TypeError):
+        note = json.loads(_note(uid).read_text())
+        if note["version"] == VERSION and os.path.isdir(note["folder"]):
+            return str(note["folder"])
+    return None
+
+
+def forget(uid: str) -> None:
+    with contextlib.suppress(OSError, RuntimeError):
+        _note(uid).unlink()
+
+
+def _note(uid: str) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return state / "mpibootstrap/folders" / f"{re.sub('[^0-9a-z-]', '', uid)}.json"
