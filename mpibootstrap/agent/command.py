@@ -6,10 +6,11 @@ import re
 import select
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mpibootstrap.agent import programs, starting
 from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.failure import say
 
 _KEPT_BYTES = 16384
 # Open MPI says this at random, when its child has already done the same. No setting turns it off.
@@ -26,14 +27,25 @@ def _readable(descriptors: list[int], milliseconds: int | None) -> bool:
     return bool(poller.poll(milliseconds))
 
 
+def _write(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
 class Command:
-    def __init__(self, argv: Sequence[str], variables: Variables) -> None:
+    def __init__(
+        self, argv: Sequence[str], variables: Variables, copies: Mapping[int, int] | None = None
+    ) -> None:
+        """copies: for stream 1 or 2, a file that gets it too."""
         self.program = argv[0]
+        self._copies = copies = copies or {}
         self._tail = b""
         self._lock = threading.Lock()
         # A terminal stays the command's own.
-        pipes = {target: os.pipe() for target in (1, 2) if not os.isatty(target)}
-        if len(pipes) == 2 and os.path.sameopenfile(1, 2):
+        pipes = {target: os.pipe() for target in (1, 2) if target in copies or not os.isatty(target)}
+        one_file = copies.get(1) == copies.get(2) if copies else os.path.sameopenfile(1, 2)
+        if len(pipes) == 2 and one_file:
             # Two pipes into one file would reorder the lines.
             for descriptor in pipes.pop(2):
                 os.close(descriptor)
@@ -63,11 +75,15 @@ class Command:
             kept = _HARMLESS.sub(b"", data) if b"setpgid" in data else data
             with self._lock:
                 self._tail = (self._tail + kept)[-_KEPT_BYTES:]
+            if target in self._copies:
+                try:
+                    _write(self._copies[target], kept)
+                except OSError as error:
+                    self._copies = {}
+                    say(f"cannot write the output file ({error.strerror}). The rest is only in the log.")
             # The job goes on when its log's reader does not.
             with contextlib.suppress(OSError):
-                view = memoryview(kept)
-                while view:
-                    view = view[os.write(target, view) :]
+                _write(target, kept)
             if not data:
                 self._readers.remove(reader)
             self._busy.discard(reader)

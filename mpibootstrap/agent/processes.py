@@ -21,7 +21,8 @@ _TRANSPORT = re.compile(r"sshd(-.*)?|ssh|pdsh")
 # They pass a signal on to their child, which may be mpirun.
 _FORWARDER = re.compile(r"tini(-.*)?|dumb-init|catatonit|docker-init|timeout")
 _SHELL = re.compile(r"(ba|da|a|k|z|c|tc)?sh|busybox")
-_OUR_MODES = {"--session", "--ssh", CONTROL_COMMAND}
+_OUR_MODES = {"--session", "--ssh", "--batch-task", CONTROL_COMMAND}
+_SRUN = "--batch-srun"
 
 
 class Node(NamedTuple):
@@ -29,7 +30,7 @@ class Node(NamedTuple):
     name: str
     # It starts ranks or carries their traffic.
     plumbing: bool
-    # mpirun or torchrun.
+    # mpirun, srun or torchrun.
     launcher: bool
     children: list["Node"]
 
@@ -53,7 +54,7 @@ def tree() -> list[Node]:
             if process.status() != psutil.STATUS_ZOMBIE:
                 name, parents[process.pid] = process.name(), process.ppid()
                 words = process.cmdline()
-                launcher = bool(_LAUNCHER.fullmatch(name)) or _is_torchrun(words)
+                launcher = bool(_LAUNCHER.fullmatch(name)) or _is_torchrun(words) or _SRUN in words
                 ours = not _OUR_MODES.isdisjoint(words) and "mpibootstrap" in " ".join(words)
                 plumbing = launcher or ours or is_daemon(name) or bool(_TRANSPORT.fullmatch(name))
                 nodes[process.pid] = Node(process, name, plumbing, launcher, [])
@@ -73,6 +74,24 @@ def launchers(above: int | None = None) -> list[psutil.Process]:
     """All of them, or those that are or that started one process."""
     found = (node for node in walk(tree()) if node.launcher)
     return [node.process for node in found if above in (None, *(each.process.pid for each in walk([node])))]
+
+
+def forwarders(nodes: Iterable[Node]) -> Iterator[psutil.Process]:
+    """The launchers that pass a signal on to their ranks, each rank having one."""
+    for node in nodes:
+        # Intel's mpirun is a script, which would die of it.
+        if node.launcher and not _is_shell(node):
+            yield node.process
+        else:
+            yield from forwarders(node.children)
+
+
+def bystanders(nodes: Iterable[Node]) -> Iterator[Node]:
+    """What is neither a rank nor on the way to one from a launcher. tee ends with its input."""
+    for node in nodes:
+        if not node.launcher and node.name != "tee":
+            yield node
+            yield from bystanders(node.children)
 
 
 def ranks(nodes: Iterable[Node], launched: bool = False) -> Iterator[Node]:

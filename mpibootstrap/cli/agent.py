@@ -22,6 +22,10 @@ variables:
   MPIBOOTSTRAP_STARTUP_TIMEOUT     seconds to wait for the other pods (default 900)
   MPIBOOTSTRAP_STRICT_PLACEMENT    true: fail when a pod ran nothing
 """
+_BATCH_MODES = {
+    "--batch-exec": "door",
+    **{f"--batch-{name}": name for name in ("script", "srun", "task", "scontrol", "serve", "sweep")},
+}
 
 
 def main(arguments: list[str]) -> int:
@@ -44,6 +48,10 @@ def _dispatch(arguments: list[str]) -> int:
     if mode in ("--ssh", "--scp"):
         from mpibootstrap.agent import shim
 
+        if mode == "--ssh" and _starts_a_daemon(rest):
+            from mpibootstrap.agent.batch import foreign
+
+            foreign.refuse(rest)
         (shim.ssh if mode == "--ssh" else shim.scp)(rest)
     if mode == "--session" and rest:
         from mpibootstrap.agent import runfolder, session
@@ -53,6 +61,11 @@ def _dispatch(arguments: list[str]) -> int:
         from mpibootstrap.agent import restore
 
         restore.run(rest)
+    if mode in _BATCH_MODES:
+        import importlib
+
+        code: int = importlib.import_module(f"mpibootstrap.agent.batch.{_BATCH_MODES[mode]}").main(rest)
+        return code
     if mode == "--await-start":
         from mpibootstrap.agent import probe
 
@@ -62,6 +75,14 @@ def _dispatch(arguments: list[str]) -> int:
 
         inject.copy_bundle(rest[0], worker="--worker" in rest[1:])
         return 0
+    if mode == "--await-name" and len(rest) == 2:
+        from mpibootstrap.agent import awaitname
+
+        return awaitname.run(rest[0], int(rest[1]))
+    if mode == "--files":
+        from mpibootstrap.agent.files import commands
+
+        return commands.main(rest)
     if mode == "--self-test":
         from mpibootstrap.agent import selftest
 
@@ -73,3 +94,9 @@ def _dispatch(arguments: list[str]) -> int:
     if mode == "--from-entrypoint":
         return run(rest[1:], hooked=True)
     return run(rest if mode == "--" else arguments)
+
+
+def _starts_a_daemon(arguments: list[str]) -> bool:
+    import re
+
+    return bool(re.search(r"\b(orted|prted|hydra_(pmi|bstrap)_proxy)\b", " ".join(arguments)))

@@ -1,0 +1,86 @@
+"""The nodes of a batch job, as each pod's agent writes them down for srun and its kin."""
+
+import json
+import os
+from typing import NamedTuple
+
+from mpibootstrap.agent import environment, runfolder
+from mpibootstrap.agent.environment import Variables
+from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.runfolder import RunFolder
+from mpibootstrap.protocol import layout
+from mpibootstrap.protocol.batch import Batch
+
+# What Slurm puts for %a in a job that is no array.
+_NO_ARRAY_INDEX = 4294967294
+
+
+class Node(NamedTuple):
+    name: str
+    # As the hostfile has it.
+    full_name: str
+    address: str
+    tasks: int
+    cpus: int
+
+
+class Allocation(NamedTuple):
+    batch: Batch
+    # Those that run tasks: a separate launcher is none of them.
+    nodes: list[Node]
+    # This pod's name and address.
+    here: str
+    address: str
+    grace_period: int
+
+    def pattern_values(self) -> dict[str, str | int]:
+        """For notation.file_name, as the script's own output has them."""
+        job = self.batch
+        of_job: dict[str, str | int] = {"j": job.job_id, "J": job.job_id, "A": job.job_id, "s": "batch"}
+        of_job |= {"a": _NO_ARRAY_INDEX, "x": job.job_name, "u": job.user}
+        return of_job | {"N": self.here, "n": 0, "t": 0}
+
+
+def spread(tasks: int, nodes: int) -> list[int]:
+    return [tasks // nodes + (at < tasks % nodes) for at in range(nodes)]
+
+
+def surroundings() -> tuple[Variables, RunFolder]:
+    """The caller's variables, and the run folder that they name."""
+    variables = environment.for_user(environment.original())
+    return variables, RunFolder(variables.get(environment.RUN_DIR_VARIABLE, layout.RUN_DIR))
+
+
+def script_path(folder: RunFolder) -> str:
+    return f"{folder.path}/job_script"
+
+
+def save(folder: RunFolder, allocation: Allocation) -> None:
+    runfolder.write(script_path(folder), allocation.batch.script, 0o700)
+    brief = allocation._replace(batch=allocation.batch._replace(script=""))
+    runfolder.write(f"{folder.private}/allocation.json", json.dumps(brief))
+
+
+def find(folder: RunFolder) -> Allocation | None:
+    """Without the script's text."""
+    text = runfolder.read(f"{folder.private}/allocation.json")
+    if not text:
+        return None
+    batch, nodes, *rest = json.loads(text)
+    return Allocation(Batch(*batch), [Node(*each) for each in nodes], *rest)
+
+
+def load(folder: RunFolder) -> Allocation:
+    if found := find(folder):
+        return found
+    raise AgentFailure("this is no batch job. Start one with mpibootstrap sbatch or mpibootstrap alloc.")
+
+
+def open_output(path: str, append: bool) -> int:
+    try:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC), 0o666)
+    except OSError as error:
+        raise AgentFailure(
+            f"cannot write the output file {path}: {error.strerror}. Name one inside the submit folder."
+        ) from None

@@ -1,0 +1,117 @@
+"""The variables that Slurm and PBS give to a job and to a task. Pure."""
+
+from collections.abc import Mapping, Sequence
+
+from mpibootstrap.agent.batch import notation
+from mpibootstrap.agent.batch.allocation import Allocation
+from mpibootstrap.agent.environment import Variables
+
+# Each MPI takes a scheduler's variables as an order to use that scheduler's hosts and daemons.
+NO_SCHEDULER = {
+    **{f"OMPI_MCA_{part}": "^slurm,tm" for part in ("ras", "plm", "ess")},
+    "OMPI_MCA_schizo": "^slurm",
+    **{f"PRTE_MCA_{part}": "^slurm,pbs,tm" for part in ("ras", "plm", "ess")},
+    "HYDRA_RMK": "user",
+}
+
+
+def of_job(job: Allocation, submit_dir: str, node_file: str) -> Variables:
+    found = _pbs(job, submit_dir, node_file) if job.batch.scheduler == "pbs" else _slurm(job, submit_dir)
+    return {name: str(value) for name, value in found.items() if value not in (None, "")}
+
+
+def _slurm(job: Allocation, submit_dir: str) -> dict[str, object]:
+    batch, names = job.batch, [node.name for node in job.nodes]
+    tasks, nodes = sum(node.tasks for node in job.nodes), notation.compress(names)
+    position = names.index(job.here) if job.here in names else 0
+    return {
+        "SLURM_JOB_ID": batch.job_id,
+        "SLURM_JOBID": batch.job_id,
+        "SLURM_JOB_NAME": batch.job_name,
+        "SLURM_JOB_NODELIST": nodes,
+        "SLURM_NODELIST": nodes,
+        "SLURM_JOB_NUM_NODES": len(names),
+        "SLURM_NNODES": len(names),
+        "SLURM_NTASKS": tasks,
+        "SLURM_NPROCS": tasks,
+        "SLURM_NTASKS_PER_NODE": batch.ntasks_per_node,
+        "SLURM_TASKS_PER_NODE": notation.counts([node.tasks for node in job.nodes]),
+        "SLURM_CPUS_PER_TASK": batch.cpus_per_task,
+        "SLURM_CPUS_ON_NODE": job.nodes[position].cpus,
+        "SLURM_JOB_CPUS_PER_NODE": notation.counts([node.cpus for node in job.nodes]),
+        "SLURM_MEM_PER_NODE": batch.memory_mb or None,
+        "SLURM_GPUS_ON_NODE": batch.gpus_per_node or None,
+        "SLURM_GPUS_PER_NODE": batch.gpus_per_node or None,
+        "SLURM_JOB_PARTITION": batch.partition,
+        "SLURM_JOB_ACCOUNT": batch.account,
+        "SLURM_JOB_USER": batch.user,
+        "SLURM_CLUSTER_NAME": "mpibootstrap",
+        "SLURM_SUBMIT_DIR": submit_dir,
+        "SLURM_SUBMIT_HOST": batch.submit_host,
+        "SLURMD_NODENAME": job.here,
+        "SLURM_NODEID": position,
+        "SLURM_PROCID": 0,
+        "SLURM_LOCALID": 0,
+        "SLURM_GTIDS": 0,
+    }
+
+
+def _pbs(job: Allocation, submit_dir: str, node_file: str) -> dict[str, object]:
+    """Those of PBS Professional and of Torque together."""
+    batch = job.batch
+    return {
+        "PBS_JOBID": f"{batch.job_id}.mpibootstrap",
+        "PBS_JOBNAME": batch.job_name,
+        "PBS_ENVIRONMENT": "PBS_BATCH",
+        "PBS_NODEFILE": node_file,
+        "PBS_O_WORKDIR": submit_dir,
+        "PBS_O_HOST": batch.submit_host,
+        "PBS_O_LOGNAME": batch.user,
+        "PBS_O_QUEUE": batch.partition,
+        "PBS_QUEUE": batch.partition,
+        "PBS_ACCOUNT": batch.account,
+        "PBS_NODENUM": 0,
+        "PBS_TASKNUM": 1,
+        "PBS_NUM_NODES": len(job.nodes),
+        "PBS_NUM_PPN": job.nodes[0].tasks,
+        "PBS_NP": sum(node.tasks for node in job.nodes),
+        "PBS_WALLTIME": batch.time_limit,
+        "NCPUS": job.nodes[0].cpus,
+    }
+
+
+def of_step(step: int, names: Sequence[str], tasks: Sequence[int], address: str) -> Variables:
+    """tasks: how many on each of the step's nodes."""
+    found = {
+        "SLURM_STEP_ID": step,
+        "SLURM_STEPID": step,
+        "SLURM_STEP_NODELIST": notation.compress(names),
+        "SLURM_STEP_NUM_NODES": len(names),
+        "SLURM_NNODES": len(names),
+        "SLURM_STEP_NUM_TASKS": sum(tasks),
+        "SLURM_NTASKS": sum(tasks),
+        "SLURM_NPROCS": sum(tasks),
+        "SLURM_STEP_TASKS_PER_NODE": notation.counts(tasks),
+        "SLURM_TASKS_PER_NODE": notation.counts(tasks),
+        "SLURM_LAUNCH_NODE_IPADDR": address,
+        "SLURM_SRUN_COMM_HOST": address,
+    }
+    return {name: str(value) for name, value in found.items()}
+
+
+def of_task(rank: int, node: int, name: str, neighbours: Sequence[int]) -> Variables:
+    """neighbours: every rank on its node."""
+    return {
+        "SLURM_PROCID": str(rank),
+        "SLURM_LOCALID": str(neighbours.index(rank)),
+        "SLURM_NODEID": str(node),
+        "SLURM_GTIDS": ",".join(map(str, neighbours)),
+        "SLURMD_NODENAME": name,
+    }
+
+
+def own_gpus(variables: Mapping[str, str], local_rank: int, each: int, on_node: int) -> Variables:
+    """For --gpus-per-task. A container's devices count from 0, unless the script chose some."""
+    chosen = variables.get("CUDA_VISIBLE_DEVICES")
+    devices = chosen.split(",") if chosen else [str(number) for number in range(on_node)]
+    return {"CUDA_VISIBLE_DEVICES": ",".join(devices[local_rank * each : (local_rank + 1) * each])}

@@ -1,0 +1,47 @@
+"""What passes between a command in a pod and the one who started it from afar: exec, or srun.
+
+A frame is a kind, a length and that many bytes. Readers skip kinds that they do not know.
+"""
+
+import struct
+
+# In the START frame of exec, whose client may be of another release than the agent.
+VERSION = 1
+# In the run folder of an allocation's launcher.
+EXEC_PROGRAM = "bin/mpibootstrap-exec"
+
+# To the command. START, SIGNAL and RESIZE hold JSON. An empty INPUT is the end of the input.
+START, INPUT, SIGNAL, RESIZE, ALIVE, PEER_FAILED = range(1, 7)
+# From the command. All but OUTPUT and ERROR hold JSON.
+HELLO, OUTPUT, ERROR, TAKEN, EXIT = range(11, 16)
+
+# Input that may be on its way and not yet TAKEN. With no bound, a signal would queue behind it for ever.
+WINDOW = 1 << 20
+ALIVE_SECONDS = 5
+SILENCE_SECONDS = 60
+
+_HEAD = struct.Struct("!BI")
+_MAX_BYTES = 1 << 24
+
+
+def pack(kind: int, data: bytes = b"") -> bytes:
+    return _HEAD.pack(kind, len(data)) + data
+
+
+class Unpacker:
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, data: bytes) -> list[tuple[int, bytes]]:
+        """The frames that are now whole. Raises ValueError for what is no frame."""
+        self._pending += data
+        found = []
+        while len(self._pending) >= _HEAD.size:
+            kind, size = _HEAD.unpack_from(self._pending)
+            if size > _MAX_BYTES:
+                raise ValueError("the other end sent something other than frames")
+            if len(self._pending) < _HEAD.size + size:
+                break
+            found.append((kind, bytes(self._pending[_HEAD.size : _HEAD.size + size])))
+            del self._pending[: _HEAD.size + size]
+        return found
