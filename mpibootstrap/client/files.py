@@ -145,16 +145,20 @@ def _await_saves(cluster: Cluster, job: Job, observer: Observer) -> list[str]:
         with explained(job.namespace):
             running = dict(filter(None, map(_running, owned_pods(cluster.api, job))))
         if job.status.phase == "Running":
-            with ThreadPoolExecutor(8) as pool:
-                faults = pool.map(lambda pod: _in_pod(cluster, job, pod, running[pod], "save"), running)
-                said = [(pod, why) for pod, why in zip(running, faults, strict=True) if why]
-            return [f"the latest files of {pod} may be missing: {why}" for pod, why in said]
+            return _ask_to_save(cluster, job, running)
         if not running or not (job.status.finished or job.status.phase == "Suspended"):
             return []
         if time.monotonic() > deadline:
             return [f"{pod} has not ended, so its latest files may be missing" for pod in running]
         observer.wait("Waiting for the pods to save their files")
         time.sleep(0.15)
+
+
+def _ask_to_save(cluster: Cluster, job: Job, containers: dict[str, str]) -> list[str]:
+    with ThreadPoolExecutor(8) as pool:
+        faults = pool.map(lambda pod: _in_pod(cluster, job, pod, containers[pod], "save"), containers)
+        said = [(pod, why) for pod, why in zip(containers, faults, strict=True) if why]
+    return [f"the latest files of {pod} may be missing: {why}" for pod, why in said]
 
 
 def _running(pod: Json) -> tuple[str, str] | None:

@@ -14,7 +14,7 @@ SPARE_PATH = "/workdir"
 _SYSTEM = (
     r"/(bin|boot|dev|etc|lib\w*|opt|proc|root|run|sbin|sys|usr|var/(run|lib|lock))(/.*)?|/[^/]*|/var/tmp"
 )
-_VOLUME = "mpibootstrap-volume-"
+_VOLUME = "shared-claim-"
 _CLAIM = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
 
 
@@ -84,8 +84,7 @@ def add_volume(manifest: Json, given: str) -> None:
 
 
 def involves_files(manifest: Json) -> bool:
-    spec = manifest.get("spec") or {}
-    return "template" in spec and "kubeflow" not in spec and bool(spec.get("files") or claims(manifest))
+    return bool(manifest["spec"].get("files") or claims(manifest))
 
 
 def claims(manifest: Json) -> set[str]:
@@ -110,9 +109,8 @@ def _part(parent: Json, key: str) -> Json:
 
 def _pods(manifest: Json) -> Iterator[Json]:
     spec = manifest["spec"]
-    if "template" not in spec or "kubeflow" in spec:
-        raise InvalidJob("Only a ParallelJob takes a folder or a volume. See: mpibootstrap convert")
-    return (each["template"]["spec"] for each in (spec, spec.get("launcher")) if each)
+    holders = (spec, spec.get("launcher"), (spec.get("kubeflow") or {}).get("master"))
+    return (each["template"]["spec"] for each in holders if each and each.get("template"))
 
 
 def _mounts(pod: Json) -> list[Json]:

@@ -11,7 +11,7 @@ from mpibootstrap.model.spec import Json
 _PATH_RULE = "must be an absolute path below /, with no colon"
 
 FILES = record(
-    "A folder that is uploaded to every pod, and whose changes can be fetched. No pod starts before the upload.",
+    "A folder that is uploaded to every pod, and whose changes can be fetched. Pods wait for the upload.",
     {
         "path": field(
             "string",
