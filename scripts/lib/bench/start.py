@@ -1,0 +1,96 @@
+"""Submit to first finished collective, with the arms taking turns."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+from bench import arms, rows
+from bench.lab import Lab
+from bench.rows import Row
+
+# arm, pods, dns_cache, seconds, restarts, phases
+Run = dict[str, Any]
+
+FLOOR, IMAGE, INJECT = "Floor", "Agent in the image", "Agent injected"
+DEFAULTS, WAITING = "Replay, defaults", "Replay, WaitForWorkersReady"
+ARMS: dict[str, Callable[[Lab, int], arms.Start]] = {
+    FLOOR: arms.floor,
+    IMAGE: lambda lab, count: arms.ours(lab, count, "Image"),
+    INJECT: lambda lab, count: arms.ours(lab, count, "Inject"),
+    DEFAULTS: lambda lab, count: arms.kubeflow(lab, count, wait=False),
+    WAITING: lambda lab, count: arms.kubeflow(lab, count, wait=True),
+}
+_CACHED_LIMITS = {4: 0.15, 16: 0.25}
+
+
+def once(lab: Lab, arm: str, count: int) -> Run:
+    # The kubelet looks at its containers once a second, and the last run ended on such a look.
+    time.sleep(random.random())
+    with lab.trial():
+        start = ARMS[arm](lab, count)
+    rows.say(f"{count} pods, {arm}: {start.seconds:.2f} s, {start.restarts} restarts")
+    return {"arm": arm, "pods": count, "dns_cache": lab.dns_cache, **start._asdict()}
+
+
+def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[Row]:
+    chosen = [INJECT, DEFAULTS, WAITING] if lab.dns_cache else list(ARMS)
+    # Not counted: the first containers of an image read it from the disk.
+    for arm in [INJECT, FLOOR] if lab.dns_cache else [INJECT, IMAGE, FLOOR]:
+        once(lab, arm, 2)
+    table = []
+    for count in sizes:
+        # In a short start, that one second is most of the noise.
+        rounds = repeats * (3 if count <= 4 and not lab.dns_cache else 1)
+        first = len(runs)
+        runs.extend(once(lab, arm, count) for arm in rows.interleaved(chosen, rounds))
+        table += judge(runs[first:])
+    return table
+
+
+def judge(runs: list[Run]) -> list[Row]:
+    """For the runs of one size on one cluster."""
+    count, cache = runs[0]["pods"], runs[0]["dns_cache"]
+    times = {arm: [run["seconds"] for run in runs if run["arm"] == arm] for arm in ARMS}
+    if cache:
+        what = f"Start of {count} pods, DNS cached {cache} s: injected, over the replay's defaults"
+        row = rows.ratio(what, _CACHED_LIMITS.get(count), times[INJECT], times[DEFAULTS])
+        restarts = sum(run["restarts"] for run in runs if run["arm"] == INJECT)
+        row["note"] += f"; {restarts} container restarts"
+        return [row | {"target": f"{row['target']}, and no restart", "met": row["met"] and not restarts}]
+    better = min(times[DEFAULTS], times[WAITING], key=statistics.median)
+    what = f"Start of {count} pods, no DNS cache"
+    return [
+        rows.ratio(f"{what}: in the image, over the replay's better arm", 0.8, times[IMAGE], better),
+        rows.ratio(f"{what}: in the image, over the floor", 1.4, times[IMAGE], times[FLOOR]),
+        rows.ratio(f"{what}: injected, over the replay's better arm", 1.0, times[INJECT], better),
+    ]
+
+
+def grouped(runs: list[Run]) -> dict[tuple[int, int, str], list[Run]]:
+    groups: dict[tuple[int, int, str], list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (run["dns_cache"], run["pods"], list(ARMS).index(run["arm"]))):
+        groups.setdefault((run["dns_cache"], run["pods"], run["arm"]), []).append(run)
+    return groups
+
+
+def phases(group: list[Run]) -> dict[str, float]:
+    """Of the median run, or the mean of the middle two, so that they add up to the median."""
+    ordered = sorted(group, key=lambda run: run["seconds"])
+    middle = ordered[(len(group) - 1) // 2 : len(group) // 2 + 1]
+    return {name: statistics.mean(run["phases"][name] for run in middle) for name in group[0]["phases"] or ()}
+
+
+def summary(runs: list[Run]) -> str:
+    if not runs:
+        return ""
+    titles = ["DNS cache", "Pods", "Arm", "Runs", "Median (range)", "Restarts", *arms.PHASES]
+    lines = [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
+    for (cache, count, arm), group in grouped(runs).items():
+        parts = phases(group)
+        cells = [f"{cache} s", count, arm, len(group), rows.told([run["seconds"] for run in group], "s")]
+        cells.append(sum(run["restarts"] for run in group))
+        cells += [f"{parts[name]:.2f}" if name in parts else "" for name in arms.PHASES]
+        lines.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(lines)
