@@ -8,7 +8,8 @@ from typing import Any
 
 from mpibootstrap.kube.errors import NoConfig
 
-_CONNECTIONS = 64
+# More than the controller has requests under way, since each one beyond would cost a TLS handshake.
+_CONNECTIONS = 256
 # A silent peer is noticed within a minute, also on a stream that is rightly idle.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 

@@ -29,6 +29,8 @@ class Lease:
         self._valid_until = float("-inf")
         self._seen: Json | None = None
         self._seen_at = 0.0
+        # As our last renewal left it.
+        self._written: Json | None = None
 
     @property
     def held(self) -> bool:
@@ -57,7 +59,17 @@ class Lease:
 
     def _step(self) -> bool:
         """Returns whether the lease is held now and was not a moment ago."""
-        lease = self._api.find(LEASES, self._namespace, self._name)
+        if self._written:
+            # One request has a better chance than two on a server that turns some away.
+            try:
+                return self._claim(self._written)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                self._written = None
+        return self._claim(self._api.find(LEASES, self._namespace, self._name))
+
+    def _claim(self, lease: Json | None) -> bool:
         spec = lease.get("spec", {}) if lease else {}
         now = time.monotonic()
         if lease and spec != self._seen:
@@ -77,10 +89,10 @@ class Lease:
             }
         spec = {**spec, "renewTime": _stamp(), "leaseDurationSeconds": DURATION}
         if lease:
-            self._api.replace({**lease, "spec": spec})
+            self._written = self._api.replace({**lease, "spec": spec})
         else:
             meta = {"namespace": self._namespace, "name": self._name}
-            self._api.create(
+            self._written = self._api.create(
                 {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": meta, "spec": spec}
             )
         before, self._valid_until = self._valid_until, now + VALID

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -13,25 +12,11 @@ from urllib.parse import urlencode
 from mpibootstrap._version import VERSION
 from mpibootstrap.kube import errors
 from mpibootstrap.kube.config import Connection
+from mpibootstrap.kube.flow import Gate, RateLimit
 
 Query = Mapping[str, str | int | None]
 
 _CONNECT_SECONDS = 5
-
-
-class RateLimit:
-    """A token bucket that holds two seconds' worth."""
-
-    def __init__(self, per_second: float) -> None:
-        self._step = 1 / per_second
-        self._next = float("-inf")
-        self._lock = threading.Lock()
-
-    def reserve(self, now: float) -> float:
-        """Takes a token, and returns how long to wait before using it."""
-        with self._lock:
-            self._next = max(self._next + self._step, now - 2)
-            return max(0.0, self._next - now)
 
 
 class Stream:
@@ -73,6 +58,7 @@ class Transport:
         self._connect = functools.partial(Connection, kubeconfig, context)
         self._connection = self._connect()
         self._limit = RateLimit(qps) if qps else None
+        self._gate = Gate()
         self.server = self._connection.server
         self.namespace = self._connection.namespace
         self.timeout = timeout
@@ -111,16 +97,26 @@ class Transport:
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
         url = path + ("?" + urlencode(given) if given else "")
         payload = None if body is None else json.dumps(body, separators=(",", ":")).encode()
-        if self._limit:
-            time.sleep(self._limit.reserve(time.monotonic()))
+        self._await_token()
         deadline = time.monotonic() + limit
         renewed = False
         while True:
-            response, refusal = self._once(method, url, payload, kind, deadline, stream)
-            if refusal is None:
-                return response
-            asked = response.headers.get("Retry-After", "")
-            pause = max(int(asked), 0.1) if asked.isdecimal() else 1
+            if not self._gate.enter(deadline):
+                raise errors.ApiError(
+                    429, f"{self.server} is overloaded and turns requests away. Try again later."
+                )
+            pause = overload = 0.0
+            try:
+                response, refusal = self._once(method, url, payload, kind, deadline, stream)
+                if refusal is None:
+                    return response
+                asked = response.headers.get("Retry-After", "")
+                pause = max(int(asked), 0.1) if asked.isdecimal() else 1
+                # Flow control answers in plain text. A 429 with a reason is about one resource alone.
+                if response.status == 429 and not refusal.reason:
+                    overload = min(pause, limit)
+            finally:
+                self._gate.leave(overload)
             if response.status == 401 and not renewed:
                 # Certificates from a plugin and token files change with no expiry that the library follows.
                 self._connection, renewed = self._connect(), True
@@ -128,6 +124,14 @@ class Transport:
                 time.sleep(pause)
             else:
                 raise refusal
+            deadline += self._await_token()
+
+    def _await_token(self) -> float:
+        """Returns how long that took."""
+        pause = self._limit.reserve(time.monotonic()) if self._limit else 0
+        if pause:
+            time.sleep(pause)
+        return pause
 
     def _once(
         self, method: str, url: str, payload: bytes | None, kind: str, deadline: float, stream: bool

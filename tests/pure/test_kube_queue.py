@@ -1,7 +1,7 @@
 """The work queue and the rate limit, on a virtual clock."""
 
+from mpibootstrap.kube.flow import Gate, RateLimit
 from mpibootstrap.kube.queue import WorkQueue
-from mpibootstrap.kube.transport import RateLimit
 
 A, B = ("ns", "a"), ("ns", "b")
 
@@ -60,3 +60,28 @@ def test_retries_back_off_until_one_succeeds():
 def test_the_rate_limit_allows_a_burst_and_then_spaces_requests():
     limit = RateLimit(4)
     assert [limit.reserve(100) for _ in range(11)] == [0] * 9 + [0.25, 0.5]
+
+
+def test_after_a_refusal_nothing_goes_and_then_fewer_at_a_time_until_it_is_long_past():
+    now = 0.0
+    gate = Gate(lambda: now)
+
+    def room():
+        entered = 0
+        while entered < 100 and gate.enter(deadline=now):
+            entered += 1
+        for _ in range(entered):
+            gate.leave()
+        return entered
+
+    assert room() == 100
+    assert all(gate.enter(now) for _ in range(16))
+    for index in range(16):
+        gate.leave(pause=2 if index < 10 else 0)
+    assert room() == 0 and not gate.enter(deadline=1.9)
+    now = 2
+    assert room() == 8
+    now = 7
+    assert room() == 16
+    now = 1e9
+    assert room() == 100
