@@ -40,6 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
     nowhere = run_folder() / "kubeconfig"
     nowhere.write_text("{apiVersion: v1, kind: Config, clusters: [], contexts: [], users: []}\n")
     os.environ["KUBECONFIG"] = str(nowhere)
+    os.environ["XDG_STATE_HOME"] = str(run_folder() / "state")
     for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
         os.environ.pop(name, None)
 

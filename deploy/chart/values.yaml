@@ -27,5 +27,11 @@ qps: 0
 # Controller pods, of which one leads.
 replicas: 2
 
+# Which of Kubeflow's MPIJobs to serve: marked (by managedBy) or all. Their CRD must exist.
+mpijobs: "off"
+
+# Which of Kubeflow's PyTorchJobs to serve: marked (by managedBy) or all. Their CRD must exist.
+pytorchjobs: "off"
+
 # The CRD and the user roles. false where another installation has made them.
 clusterResources: true

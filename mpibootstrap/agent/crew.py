@@ -63,14 +63,15 @@ class Crew:
             return
         self._discovery = discovery = Discovery(host)
         next_check, next_word = time.monotonic() + 0.5, time.monotonic() + 30
-        while len(self._logins) + 1 < host.least_members:
+        while len(self._logins) + 1 < discovery.least:
             event = host.events.next(next_check)
             if isinstance(event, Message) and event.kind == "found":
                 self._claim(event.body["login"])
-            elif not self._dropped(event):
+            elif not (self._dropped(event) or self._shrunk(event)):
                 self._refuse_interruption(event)
-            if len(self._logins) + 1 < host.least_members and time.monotonic() >= next_check:
-                missing = [member for member in range(1, len(host.names)) if member not in self._logins]
+            if len(self._logins) + 1 < (least := discovery.least) and time.monotonic() >= next_check:
+                wanted = least if host.settings.resizable else len(host.names)
+                missing = [member for member in range(1, wanted) if member not in self._logins]
                 discovery.check(missing)
                 next_check = time.monotonic() + 0.5
                 # A controller shows what the job waits for. With none, only this log can.
@@ -102,6 +103,9 @@ class Crew:
 
     def adjust(self, event: Event | None) -> bool:
         """Deals with workers that come or go after the start. False for any other event."""
+        if self._shrunk(event):
+            self.introduce()
+            return True
         if not isinstance(event, Message) or not event.link:
             return False
         if event.kind == "found" and self._open:
@@ -123,12 +127,32 @@ class Crew:
     def _dropped(self, event: Event | None) -> bool:
         member = self.sender(event)
         if not (
-            self._open and member and isinstance(event, Message) and event.kind in (CLOSED, "terminating")
+            self._forgiving
+            and member
+            and isinstance(event, Message)
+            and event.kind in (CLOSED, "terminating")
         ):
             return False
         login = self._logins.pop(member)
         del self._members[login.link]
         self._hang_up(login)
+        return True
+
+    @property
+    def _forgiving(self) -> bool:
+        return self._open and self._host.settings.survives_loss
+
+    def _shrunk(self, event: Event | None) -> bool:
+        """Lets the workers go that the job no longer wants."""
+        if not (self._open and isinstance(event, Message) and event.kind == "resized" and not event.link):
+            return False
+        for member in [member for member in self._logins if member >= event.body["size"]]:
+            login = self._logins.pop(member)
+            self._members.pop(login.link, None)
+            # It hangs up once it has heard.
+            login.link.send("over", code=0)
+            if self._discovery:
+                self._discovery.forget(login)
         return True
 
     def close_doors(self) -> None:
@@ -146,7 +170,7 @@ class Crew:
                 lost = self._lost(min(waiting))
                 raise AgentFailure(lost.message, lost.reason, lost.member)
             member, kind = self.sender(event), event.kind if isinstance(event, Message) else ""
-            if kind == "found" or (self._open and kind in (CLOSED, "terminating")):
+            if kind in ("found", "resized") or (self._forgiving and kind in (CLOSED, "terminating")):
                 later.append(event)
             else:
                 self._refuse_interruption(event)

@@ -64,9 +64,10 @@ def hostfile(family: str, peers: list[Peer]) -> str:
     return "".join(form.format(peer.name, peer.slots) for peer in peers if peer.slots)
 
 
-def discovery_script(peers: list[Peer]) -> str:
+def discovery_script(peers: list[Peer], bare: bool = False) -> str:
     """For Horovod's --host-discovery-script."""
-    return "#!/bin/sh\n" + "".join(f"echo {peer.name}:{peer.slots}\n" for peer in peers if peer.slots)
+    form = "echo {}\n" if bare else "echo {}:{}\n"
+    return "#!/bin/sh\n" + "".join(form.format(peer.name, peer.slots) for peer in peers if peer.slots)
 
 
 def configured(mpi: Mpi | None, variables: Mapping[str, str]) -> set[str]:

@@ -51,6 +51,8 @@ class Discovery:
         # The ports that are logged in to, by address.
         self._held: dict[str, set[int]] = {}
         self._elastic = bool(host.settings.min_nodes)
+        # How many members must be there for the start.
+        self.least = host.least_members
         self._problems: dict[str, Problem] = {}
         self._addresses: dict[int, str] = {}
         # Until the controller has placed every pod, the time is the scheduler's and the deadline its own.
@@ -115,10 +117,13 @@ class Discovery:
     def _read_annotation(self) -> bool:
         entries = runfolder.read(self._host.settings.addresses_file).strip().split(",")
         addresses = {member: address for member, address in enumerate(entries) if address}
-        if len(addresses) < self._host.least_members and not self._elastic:
+        if len(addresses) < self.least and not self._elastic:
             return False
+        if self._host.settings.resizable and addresses and len(entries) != self.least:
+            self.least = len(entries)
+            self._host.events.put(Message(None, "resized", {"size": self.least}))
         self._addresses = addresses
-        if self._began is None and len(addresses) >= self._host.least_members:
+        if self._began is None and len(addresses) >= self.least:
             self._began = time.monotonic()
         self._try([address for member, address in addresses.items() if member])
         return not self._elastic

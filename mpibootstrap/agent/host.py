@@ -1,5 +1,6 @@
 """What every member does, launcher or worker: serve ssh, learn its peers, and account for its ranks."""
 
+import contextlib
 import math
 import os
 import re
@@ -28,7 +29,7 @@ from mpibootstrap.agent.install import install
 from mpibootstrap.agent.peers import Peer, aliases, short
 from mpibootstrap.agent.runfolder import JobState, RunFolder
 from mpibootstrap.agent.verdict import Fault, Usage, no_mpi
-from mpibootstrap.protocol import hostlist, layout
+from mpibootstrap.protocol import batch, hostlist, layout
 from mpibootstrap.protocol.report import Report
 from mpibootstrap.protocol.settings import Settings
 
@@ -38,6 +39,12 @@ if TYPE_CHECKING:
 # After a fault or a lost connection no checkpoint can complete, so ranks get only this long.
 STOP_SECONDS = 5
 POLL_SECONDS = 0.1
+
+
+def _is_daemon(name: str) -> bool:
+    from mpibootstrap.agent import processes
+
+    return processes.is_daemon(name)
 
 
 class Host:
@@ -71,11 +78,21 @@ class Host:
         self.port: int = listener.getsockname()[1]
         sshd.serve(listener, self.folder.sshd_config, self.account.server)
 
+    def also_listen(self, ports: Sequence[int]) -> None:
+        """For probes and wait loops. The job can do without."""
+        for port in ports:
+            with contextlib.suppress(AgentFailure):
+                sshd.serve(sshd.listen("", port, 1), self.folder.sshd_config, self.account.server)
+
     def label(self, member: int) -> str:
         return short(self.names[member])
 
     def join(self, peers: list[Peer]) -> None:
         """Writes all that depends on the peers. In an elastic job, again at each change."""
+        if is_batch := batch.VARIABLE in self.variables:
+            from mpibootstrap.agent.batch import furnish
+
+            peers = furnish.with_tasks(peers, self.variables)
         own = next(peer for peer in peers if peer.member == self.settings.index)
         address = own.address
         interface, only_interface = pod.interface(address)
@@ -103,6 +120,8 @@ class Host:
             "MPIBOOTSTRAP_INDEX": str(self.settings.index),
             layout.ADDRESS_VARIABLE: address,
         }
+        if is_batch:
+            variables = furnish.furnish(self.folder, self.settings, peers, self._cpus, variables)
         config = sshconfig.client(self.folder.private, peers, self.settings.pinned)
         runfolder.write(self.folder.ssh_config, config)
         logins = {
@@ -130,10 +149,10 @@ class Host:
         main = self.settings.hostfile
         # A hostfile that the user mounted there is theirs.
         if not os.path.ismount(main) and os.access(os.path.dirname(main), os.W_OK):
-            paths[self.mpi.family if self.mpi else dialects.OPEN_MPI] = main
-            runfolder.write(
-                f"{os.path.dirname(main)}/discover_hosts.sh", dialects.discovery_script(peers), 0o755
-            )
+            declared = dialects.HYDRA if self.settings.hydra_hostfile else dialects.OPEN_MPI
+            paths[self.mpi.family if self.mpi else declared] = main
+            script = dialects.discovery_script(peers, self.settings.bare_discovery)
+            runfolder.write(f"{os.path.dirname(main)}/discover_hosts.sh", script, 0o755)
         for family, path in paths.items():
             runfolder.write(path, dialects.hostfile(family, peers), 0o644)
         return paths
@@ -147,14 +166,12 @@ class Host:
 
     def fault_in(self, event: Event | None) -> Fault | None:
         """A rank or an MPI daemon that failed in this pod."""
-        from mpibootstrap.agent import processes
-
         if isinstance(event, Message) and event.kind == "fault" and event.link is None:
             return Fault(
                 Report(*event.body["report"])._replace(member=self.settings.index), event.body["step"]
             )
         # Open MPI's daemon detaches and so becomes our child. mpirun may never notice its death.
-        if isinstance(event, Exited) and event.code < 0 and processes.is_daemon(event.name):
+        if isinstance(event, Exited) and event.code < 0 and _is_daemon(event.name):
             return Fault(
                 causes.daemon_ended(event.name, event.code)._replace(member=self.settings.index), None
             )

@@ -6,7 +6,6 @@ from mpibootstrap.agent import runfolder
 from mpibootstrap.agent.crew import Crew
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.host import STOP_SECONDS, Host
-from mpibootstrap.agent.supervision import Supervision
 from mpibootstrap.protocol import layout
 from mpibootstrap.protocol.report import Report
 
@@ -25,6 +24,9 @@ def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[
         command = host.start()
         if host.settings.on_every_node:
             crew.tell("run")
+        # Only now, so that the command does not wait for psutil.
+        from mpibootstrap.agent.supervision import Supervision
+
         code, result = Supervision(host, crew, command, record).finish()
         # Before anything that takes time: the kubelet's SIGKILL may be near.
         record(result)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import socket
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.events import Events
 from mpibootstrap.agent.failure import AgentFailure, say
 from mpibootstrap.agent.host import Host
-from mpibootstrap.protocol import layout, report, settings
+from mpibootstrap.protocol import layout, report, settings, store
 from mpibootstrap.protocol.report import Report
 from mpibootstrap.protocol.settings import Settings
 
@@ -29,7 +30,13 @@ def run(argv: Sequence[str], hooked: bool = False) -> int:
                 _just_run(argv, given)
             report_file = job.report_file
             stack.callback(_leave_nothing)
-            code, result = _take_part(job, given, argv, hooked)
+            work = functools.partial(_take_part, job, given, argv, hooked)
+            if store.VARIABLE in given and job.managed:
+                from mpibootstrap.agent.files import duty
+
+                code, result = duty.around(job, given[store.VARIABLE], work)
+            else:
+                code, result = work()
     except AgentFailure as failure:
         code, result = failure.code, failure.report
     except OSError as error:
@@ -89,10 +96,16 @@ def _just_run(argv: Sequence[str], given: Variables) -> NoReturn:
 def _take_part(job: Settings, given: Variables, argv: Sequence[str], hooked: bool) -> tuple[int, Report]:
     if (job.index == 0 or job.on_every_node) and not argv:
         raise AgentFailure("there is nothing to run. Give the container a command or args.", code=2)
-    host = Host(job, given, argv, Events())
+    events, own_sshd = Events(), False
+    if job.worker_line and argv:
+        from mpibootstrap.agent import workerline
+
+        own_sshd = workerline.settle(job, argv, environment.for_user(given), events)
+    host = Host(job, given, argv, events)
     if job.index:
         from mpibootstrap.agent.worker import Worker
 
+        host.also_listen(() if own_sshd else job.probed_ports)
         return Worker(host).run()
     from mpibootstrap.agent.launcher import launch
 

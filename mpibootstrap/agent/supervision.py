@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import psutil
 
-from mpibootstrap.agent import processes, verdict
+from mpibootstrap.agent import lookout, processes, verdict
 from mpibootstrap.agent.command import Command
 from mpibootstrap.agent.crew import Crew
 from mpibootstrap.agent.events import FORWARDED, Event, Exited, Message, Signal
@@ -40,8 +40,12 @@ class Supervision:
 
     def finish(self) -> tuple[int, Report]:
         host, crew = self._host, self._crew
+        watch = lookout.Lookout(host)
         while not (self._interruption or self._over()):
+            watch.look()
             waits = [deadline for deadline, _ in self._suspects.values()]
+            if watch.next_look is not None:
+                waits.append(watch.next_look)
             if self._failed_at is not None:
                 waits.append(self._failed_at + _STRAGGLER_SECONDS)
             self._on(host.events.next(min(waits, default=None)))
@@ -75,7 +79,8 @@ class Supervision:
             ranks_interrupted=self._ranks_interrupted,
             strict=host.settings.strict_placement,
             member=member if host.settings.on_every_node else None,
-            elastic=bool(host.settings.min_nodes),
+            elastic=host.settings.survives_loss,
+            other_fix=lookout.FIX if host.settings.expects_mpirun else "",
         )
         return verdict.decide(ending)
 
@@ -119,13 +124,16 @@ class Supervision:
             self._ranks_interrupted |= body["found_ranks"]
 
     def _ended(self, result: Result) -> None:
-        if self._host.settings.min_nodes and 0 in self._results and not self._results[0].code:
+        if self._host.settings.survives_loss and 0 in self._results and not self._results[0].code:
             return
         self._results[result.member] = result
         if result.code and self._failed_at is None:
             self._failed_at = time.monotonic()
 
     def _note(self, fault: Fault) -> None:
+        if fault.report.reason == report.TIME_LIMIT:
+            self._interrupt(fault.report._replace(member=None))
+            return
         self._faults = [*self._faults[-1000:], (time.monotonic(), fault.report)]
         if fault.step not in self._suspects:
             self._suspects[fault.step] = (
@@ -144,7 +152,7 @@ class Supervision:
 
     def _interrupt(self, cause: Report) -> None:
         # An elastic job's workers leave as soon as their own ranks have saved.
-        lost = cause.reason == report.PEER_LOST and not self._host.settings.min_nodes
+        lost = cause.reason == report.PEER_LOST and not self._host.settings.survives_loss
         deadline = time.monotonic() + (STOP_SECONDS if lost else self._host.settings.grace_period)
         if self._interruption:
             self._deadline = min(self._deadline, deadline)

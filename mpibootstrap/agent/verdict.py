@@ -5,7 +5,7 @@ import signal
 from typing import NamedTuple
 
 from mpibootstrap.agent import causes
-from mpibootstrap.protocol import report
+from mpibootstrap.protocol import batch, report
 from mpibootstrap.protocol.report import Report
 
 _MPI_PROGRAMS = re.compile(r"\b(mpirun|mpiexec|orted|prted|hydra_\w+_proxy)\b[^\n]*(not found|No such file)")
@@ -61,6 +61,8 @@ class Ending(NamedTuple):
     # Whose code and output these are, where the command ran on every node.
     member: int | None = None
     elastic: bool = False
+    # For a command that started no mpirun.
+    other_fix: str = ""
 
 
 def telling(results: list[Result]) -> Result:
@@ -77,6 +79,8 @@ def decide(ending: Ending) -> tuple[int, Report]:
     if ending.interruption:
         if ending.interruption.reason == report.PEER_LOST:
             code = 1
+        elif ending.interruption.reason == report.TIME_LIMIT:
+            code = batch.TIME_LIMIT_CODE
         elif ending.ranks_interrupted or ending.interruption.member:
             # Whatever mpirun says, the work is not done.
             code = 128 + signal.SIGTERM
@@ -172,6 +176,7 @@ def _idle_warning(ending: Ending) -> str:
     started = len({rank for usage in ending.usage.values() for rank in usage.ranks})
     if not any_ranks:
         likely = "The command started no rank on any peer. Put mpirun in front of the program."
+        likely += f" {ending.other_fix}".rstrip()
     elif started < total:
         likely = f"mpirun started {started} of {total} possible ranks. Leave out -n, or ask for fewer nodes."
     else:

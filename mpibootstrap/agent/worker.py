@@ -2,8 +2,8 @@
 
 import signal
 import time
+from typing import TYPE_CHECKING
 
-from mpibootstrap.agent import processes
 from mpibootstrap.agent.command import Command
 from mpibootstrap.agent.events import CLOSED, Exited, Link, Message, Signal
 from mpibootstrap.agent.failure import AgentFailure
@@ -12,6 +12,10 @@ from mpibootstrap.agent.peers import Peer
 from mpibootstrap.protocol import layout, report
 from mpibootstrap.protocol.report import Report
 
+# Imported where it is used: psutil would add a third to a worker's start.
+if TYPE_CHECKING:
+    from mpibootstrap.agent.processes import Drain
+
 CONTROL_VERSION = 1
 
 
@@ -19,7 +23,7 @@ class Worker:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._launcher: Link | None = None
-        self._drain: processes.Drain | None = None
+        self._drain: Drain | None = None
         self._drained = False
         self._terminated = False
         self._command: Command | None = None
@@ -44,7 +48,7 @@ class Worker:
                 if not self._launcher:
                     return self._termination()
                 self._launcher.send("terminating")
-                if host.settings.min_nodes:
+                if host.settings.survives_loss:
                     return self._leave()
                 self._start_drain()
             elif isinstance(event, Signal) and self._command:
@@ -85,6 +89,8 @@ class Worker:
         elif message.kind == "drain":
             self._start_drain()
         elif message.kind == "account":
+            from mpibootstrap.agent import processes
+
             # mpirun may be gone before a witness has told of a fault, and that must go out first.
             processes.await_witnesses()
             host.events.put(Message(link, "settled", {}))
@@ -110,6 +116,8 @@ class Worker:
 
     def _leave(self) -> tuple[int, Report]:
         """From an elastic job, which goes on. torchrun would start its ranks again, so it goes first."""
+        from mpibootstrap.agent import processes
+
         processes.send(processes.launchers(), signal.SIGKILL)
         self._stop_ranks(self._host.settings.grace_period)
         return self._termination()

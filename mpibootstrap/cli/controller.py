@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from dataclasses import replace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="volcano, or a scheduler-plugins scheduler's name",
     )
+    for kind in ("MPIJob", "PyTorchJob"):
+        add(
+            f"--{kind.lower()}s",
+            choices=["off", "marked", "all"],
+            default="off",
+            help=f"which of Kubeflow's {kind}s to serve: those whose managedBy names us, "
+            "or also those that name nobody (default: off)",
+        )
     add("--cluster-domain", default="", metavar="DOMAIN", help="default: found from /etc/resolv.conf")
     add(
         "--qps", type=float, default=500, help="most requests a second; 0 for no limit (default: %(default)s)"
@@ -49,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from mpibootstrap.controller import logs, service
     from mpibootstrap.errors import Error
+    from mpibootstrap.kinds.served import KUBEFLOW
     from mpibootstrap.model.spec import Site
 
     if args.workers < 1 or not args.qps >= 0 or not 0 <= args.http_port <= 65535:
@@ -65,6 +75,7 @@ def run(args: argparse.Namespace) -> int:
         args.isolate,
         args.gang_scheduler,
     )
+    chosen = {kind: getattr(args, kind.plural) for kind in KUBEFLOW.values()}
     options = service.Options(
         site,
         args.watch_namespace,
@@ -74,5 +85,6 @@ def run(args: argparse.Namespace) -> int:
         args.http_port,
         args.kubeconfig,
         args.context,
+        tuple(replace(kind, unmarked=which == "all") for kind, which in chosen.items() if which != "off"),
     )
     return service.Service(options).run()

@@ -12,10 +12,15 @@ from mpibootstrap.errors import Error
 # Each is a module here with add_arguments(parser) and run(args).
 COMMANDS = {
     "run": "run a job, show its output and exit with its code",
+    "sbatch": "submit a Slurm, PBS or plain script, with the current folder",
+    "alloc": "hold ready pods for a time, as salloc does",
+    "exec": "run a command or a shell in the pods that alloc holds",
     "render": "check a manifest offline and print the objects that it makes",
+    "convert": "print a Kubeflow MPIJob or PyTorchJob as a ParallelJob",
     "list": "list jobs",
     "status": "show a job's state and the first cause of its failure",
     "logs": "print a job's output",
+    "fetch": "bring a job's outputs back to the folder that was uploaded",
     "delete": "delete jobs and all that they made",
     "suspend": "free a job's pods and keep the job",
     "resume": "start a suspended job again",

@@ -5,8 +5,9 @@ import dataclasses
 
 from mpibootstrap.cli import formats, options
 from mpibootstrap.cli.progress import Progress
-from mpibootstrap.client import deployment, installation
+from mpibootstrap.client import adoption, deployment, installation
 from mpibootstrap.client.deployment import Options
+from mpibootstrap.kinds.served import KUBEFLOW
 from mpibootstrap.kube.api import Api
 
 
@@ -53,6 +54,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"controller pods, of which one leads (default: {Options.replicas})",
     )
+    add("--kubeflow", action="store_true", help="also serve Kubeflow's MPIJob and PyTorchJob in place")
+    for kind in KUBEFLOW.values():
+        add(
+            f"--{kind.plural}",
+            choices=("off", "marked", "all", "auto"),
+            help=f"which {kind.name}s to serve: marked by managedBy, or all that name no other manager. "
+            "auto is all unless Kubeflow's operator runs (default: auto with --kubeflow, else off)",
+        )
     add("--dry-run", action="store_true", help="print the objects and change nothing")
     options.add_timeout(parser, 180)
     options.add_cluster(parser, deployment.NAMESPACE)
@@ -60,17 +69,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     args.pull_secrets = tuple(args.pull_secrets or ())
+    unset = "auto" if args.kubeflow else "off"
+    args.mpijobs, args.pytorchjobs = args.mpijobs or unset, args.pytorchjobs or unset
     chosen = Options(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Options)})
     if args.dry_run:
+        chosen, definitions, _ = adoption.survey(None, chosen)
+        if definitions:
+            formats.note(
+                "Kubeflow's CRDs are left out, so that this cannot replace them: see deploy/kubeflow.yaml"
+            )
         formats.print_all([deployment.namespace(chosen.namespace), *deployment.objects(chosen)], "yaml")
         return 0
     progress = Progress()
     try:
-        installation.install(Api(args.kubeconfig, args.context), chosen, args.timeout, progress.show)
+        notes = installation.install(Api(args.kubeconfig, args.context), chosen, args.timeout, progress.show)
     finally:
         progress.clear()
     state = "ready" if args.timeout else "installed"
     print(
         f"The controller is {state} in {chosen.namespace}, for {chosen.watch_namespace or 'every namespace'}."
     )
+    for note in notes:
+        print(note)
     return 0

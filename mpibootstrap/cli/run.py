@@ -1,10 +1,10 @@
 """mpibootstrap run"""
 
 import argparse
-import os
 import sys
+from pathlib import Path
 
-from mpibootstrap.cli import formats, options
+from mpibootstrap.cli import formats, options, staging
 from mpibootstrap.cli.attach import Attachment
 from mpibootstrap.client import backend, builder, manifests
 from mpibootstrap.errors import InvalidJob
@@ -14,7 +14,12 @@ from mpibootstrap.model.spec import Json
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [FLAGS] (--image IMAGE [-- COMMAND...] | --local -- COMMAND... | -f FILE)"
     add = parser.add_argument
-    add("-f", "--filename", metavar="FILE", help="a ParallelJob manifest, or - for standard input")
+    add(
+        "-f",
+        "--filename",
+        metavar="FILE",
+        help="a ParallelJob, MPIJob or PyTorchJob, or - for standard input",
+    )
     add("--image", help="an image that has MPI and /bin/sh")
     add("--local", action="store_true", help="run on this machine, with its own MPI and no cluster")
     add("--nodes", type=options.at_least(1), metavar="N", help="pods that run ranks (default: 1)")
@@ -36,9 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
     add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
     add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
+    add(
+        "--upload", type=Path, metavar="DIR", help="run in a copy of this folder, and bring back what changes"
+    )
     add("--detach", action="store_true", help="print the job's name and leave it running")
     add("--dry-run", action="store_true", help="print the ParallelJob and submit nothing")
     options.add_output(parser, "print the job on stdout at the end; its output then goes to stderr")
+    staging.add_arguments(parser)
     options.add_cluster(parser)
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="default: the image's ENTRYPOINT")
 
@@ -48,17 +57,26 @@ def run(args: argparse.Namespace) -> int:
         del args.command[0]
     if args.local and args.detach:
         raise InvalidJob("A local job ends with this command, so --local cannot go with --detach.")
-    manifest = _from_flags(args) if args.filename is None else _from_file(args)
+    manifest, others = (_from_flags(args), []) if args.filename is None else _from_file(args)
+    if others and (args.dry_run or args.local):
+        formats.note(
+            f"only the job is submitted; use kubectl apply for {', '.join(map(manifests.title, others))}"
+        )
+    staging.declare(manifest, args.upload, args)
     if args.dry_run:
         sys.stdout.write(formats.dump(manifest, args.output or "yaml"))
         return 0
     namespace = args.namespace or manifest["metadata"].get("namespace")
     place = backend.connect(namespace, args.context, args.kubeconfig, args.local)
+    if others and not args.local:
+        _note_missing(place, others)
     if args.detach:
-        job = place.await_pickup(place.create(manifest))
+        job = staging.submit(place, manifest, args.upload)
         sys.stdout.write(formats.dump(job.manifest, args.output) if args.output else f"{job.name}\n")
         return 0
-    job, code = Attachment(place, (sys.stderr if args.output else sys.stdout).buffer).run(manifest)
+    job, code = Attachment(place, (sys.stderr if args.output else sys.stdout).buffer).run(
+        manifest, args.upload
+    )
     if args.local:
         place.await_gone(job, None)
     if args.output:
@@ -81,7 +99,7 @@ def _from_flags(args: argparse.Namespace) -> Json:
         launch=args.launch or "Command",
         backend=args.backend,
         name=args.name,
-        env=dict(map(_variable, args.env or ())),
+        env=dict(map(options.variable, args.env or ())),
         cpu=args.cpu,
         memory=args.memory,
         gpu=args.gpu,
@@ -91,21 +109,24 @@ def _from_flags(args: argparse.Namespace) -> Json:
     return manifest
 
 
-def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals and name not in os.environ:
-        raise InvalidJob(f"--env {name}: it is not set here. Give a value with --env {name}=VALUE.")
-    return name, value if equals else os.environ[name]
+def _note_missing(place: backend.Backend, others: list[Json]) -> None:
+    from mpibootstrap.client import companions
+    from mpibootstrap.client.cluster import Cluster
+
+    assert isinstance(place, Cluster)
+    for note in companions.notes(place.api, place.namespace, others):
+        formats.note(note)
 
 
-def _from_file(args: argparse.Namespace) -> Json:
+def _from_file(args: argparse.Namespace) -> tuple[Json, list[Json]]:
+    """The job, and the file's other objects."""
     for flag in ("image", "env", "cpu", "memory", "gpu", "command"):
         if getattr(args, flag):
             given = "A command" if flag == "command" else f"--{flag}"
             raise InvalidJob(f"{given} cannot go with -f. Set it in the manifest's pod template.")
-    (manifest,), others = manifests.read_one(args.filename)
-    if others:
-        formats.note(f"only the job is submitted; use kubectl apply for {', '.join(others)}")
+    objects = manifests.load_one(args.filename)
+    with manifests.blame(args.filename):
+        manifest = manifests.native(next(filter(manifests.is_job, objects)))
     for part, key, value in (
         ("metadata", "name", args.name),
         ("spec", "numNodes", args.nodes),
@@ -116,4 +137,6 @@ def _from_file(args: argparse.Namespace) -> Json:
         if value is not None and isinstance(given_part := manifest.get(part) or {}, dict):
             manifest[part] = {**given_part, key: value}
     with manifests.blame(args.filename):
-        return manifests.prepare(manifest, args.namespace)[0]
+        return manifests.prepare(manifest, args.namespace)[0], [
+            each for each in objects if not manifests.is_job(each)
+        ]

@@ -45,6 +45,8 @@ class Job:
 
     @property
     def launcher(self) -> str:
+        if "kubeflow" in self.manifest["spec"]:
+            return self.spec.members[0].name
         return f"{self.name}-launcher" if self.manifest["spec"].get("launcher") else f"{self.name}-0"
 
     def speakers(self, given: str | None = None, future: bool = True) -> list[str]:
@@ -52,6 +54,8 @@ class Job:
         spec = self.manifest["spec"]
         if given is not None or spec.get("launch") not in ON_EVERY_NODE:
             return [self.pod(given)]
+        if "kubeflow" in spec:
+            return [member.name for member in self.spec.members[:MAX_FOLLOWED]]
         count = (future and (spec.get("elastic") or {}).get("maxNodes")) or spec["numNodes"]
         return [f"{self.name}-{index}" for index in range(min(count, MAX_FOLLOWED))]
 
@@ -69,7 +73,8 @@ class Job:
         for name in (given, f"{self.name}-{given}"):
             if name in pods:
                 return name
-        raise NotFound(f"Job {self.name} has no pod {show(given)}. Its pods are {self.spec.hosts}.")
+        hosts = ",".join(role.hosts for role in self.spec.roles)
+        raise NotFound(f"Job {self.name} has no pod {show(given)}. Its pods are {hosts}.")
 
 
 class Output(NamedTuple):

@@ -15,6 +15,7 @@ from mpibootstrap.client.watch import JOBS, changes, owned_pods
 from mpibootstrap.errors import ClusterError, InvalidJob, NotFound, Timeout
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError, NoConfig
+from mpibootstrap.model import kubeflow
 from mpibootstrap.model.spec import JobSpec, Json, Role
 
 # On top of the pods' grace period, for a deletion or a suspend.
@@ -61,6 +62,18 @@ class Cluster:
             raise error from None
 
     def get(self, name: str) -> Job:
+        try:
+            return self._named(name)
+        except NotFound:
+            from mpibootstrap.client import batchjobs
+
+            with explained(self.namespace):
+                found = batchjobs.find(self.api, self.namespace, name)
+            if found is None:
+                raise
+            return Job(found)
+
+    def _named(self, name: str) -> Job:
         # An empty name would address every job.
         if not re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name):
             raise refusals.no_job(name, self.namespace)
@@ -133,6 +146,9 @@ class Cluster:
 
     def _try_template(self, job: JobSpec, role: Role) -> None:
         """Only the API server knows every pod field. Its other refusals are the controller's to report."""
+        if job.kubeflow:
+            # Its containers may mount volumes that only the controller adds.
+            role = kubeflow.dressed(job, next(each for each in job.members if each.role is role), 0).role
         meta = {**role.template.get("metadata", {}), "name": job.name, "namespace": job.namespace}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": role.template["spec"]}
         try:
@@ -144,6 +160,7 @@ class Cluster:
             elif not undecodable:
                 return
             place = "spec.template" if role.runs_ranks else "spec.launcher.template"
+            place = f"The {role.name.title()}'s template" if job.kubeflow else place
             fault = fault.removeprefix("strict decoding error: ")
             raise InvalidJob(f"{place} is not a valid pod on this cluster: {fault}.") from error
 

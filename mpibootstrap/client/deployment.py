@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mpibootstrap.kinds import crd, paralleljob
+from mpibootstrap.kinds import crd, kubeflow_crd
+from mpibootstrap.kinds.served import KUBEFLOW, PARALLELJOB, Kind
 from mpibootstrap.model.spec import Json
 
 NAMESPACE = "mpibootstrap-system"
@@ -14,13 +15,26 @@ _POD_LABELS = {**LABELS, "app.kubernetes.io/component": "controller"}
 SELECTOR = ",".join(f"{key}={value}" for key, value in _POD_LABELS.items())
 
 RBAC = "rbac.authorization.k8s.io"
-_JOBS = paralleljob.PLURAL
 
-# API group, resource, verbs. Nothing here reads a Secret or enters a pod.
+# API group, resource, verbs.
+Rights = tuple[tuple[str, str, str], ...]
+
+
+def _rights(kind: Kind, **verbs: str) -> Rights:
+    """By subresource. itself is the kind's own resource."""
+    group = kind.api_version.partition("/")[0]
+    return tuple(
+        (group, f"{kind.plural}/{part}".removesuffix("/itself"), each) for part, each in verbs.items()
+    )
+
+
+def _to_serve(kind: Kind) -> Rights:
+    return _rights(kind, itself="get list watch delete", status="patch", finalizers="update")
+
+
+# Nothing here reads a Secret or enters a pod.
 CONTROLLER_RIGHTS = (
-    (paralleljob.GROUP, _JOBS, "get list watch delete"),
-    (paralleljob.GROUP, f"{_JOBS}/status", "patch"),
-    (paralleljob.GROUP, f"{_JOBS}/finalizers", "update"),
+    *_to_serve(PARALLELJOB),
     ("", "pods", "create get list watch patch delete"),
     ("", "services", "create get"),
     ("", "secrets", "create"),
@@ -31,12 +45,6 @@ CONTROLLER_RIGHTS = (
     ("kueue.x-k8s.io", "workloads", "delete"),
 )
 _LEASE_RIGHTS = (("coordination.k8s.io", "leases", "create get update"),)
-_VIEW_RIGHTS = ((paralleljob.GROUP, _JOBS, "get list watch"), (paralleljob.GROUP, f"{_JOBS}/status", "get"))
-_EDIT_RIGHTS = (
-    *_VIEW_RIGHTS,
-    (paralleljob.GROUP, _JOBS, "create update patch delete deletecollection"),
-    (paralleljob.GROUP, f"{_JOBS}/scale", "get update patch"),
-)
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,9 @@ class Options:
     # The controller's own default unless set.
     qps: int | None = None
     replicas: int = 2
+    # Which jobs of Kubeflow's kinds to serve: off, marked, all, or auto until the cluster has been seen.
+    mpijobs: str = "off"
+    pytorchjobs: str = "off"
 
 
 def objects(options: Options) -> list[Json]:
@@ -66,21 +77,33 @@ def namespace(name: str) -> Json:
 
 def shared() -> list[Json]:
     """What a cluster has once, however many controllers it runs."""
-    definition = crd.definition()
+    return _of_kind(PARALLELJOB, crd.definition(), "mpibootstrap")
+
+
+def kubeflow_objects(kind: Kind) -> list[Json]:
+    """Only for a cluster that lacks Kubeflow's own."""
+    return _of_kind(kind, kubeflow_crd.definition(kind.name), f"mpibootstrap-{kind.plural}")
+
+
+def _of_kind(kind: Kind, definition: Json, prefix: str) -> list[Json]:
     # Deleting the CRD would delete every job, so `helm uninstall` must leave it.
     definition["metadata"] |= {"labels": dict(LABELS), "annotations": {"helm.sh/resource-policy": "keep"}}
+    view = _rights(kind, itself="get list watch", status="get")
+    edit = _rights(kind, itself="create update patch delete deletecollection", scale="get update patch")
     return [
         definition,
-        _user_role("view", _VIEW_RIGHTS, ("view",)),
-        _user_role("edit", _EDIT_RIGHTS, ("edit", "admin")),
+        _user_role(f"{prefix}-view", view, ("view",)),
+        _user_role(f"{prefix}-edit", view + edit, ("edit", "admin")),
     ]
 
 
 def access(options: Options) -> list[Json]:
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(NAME, options.namespace)}
+    served = (kind for kind in KUBEFLOW.values() if getattr(options, kind.plural) != "off")
+    rights = (*CONTROLLER_RIGHTS, *(right for kind in served for right in _to_serve(kind)))
     return [
         account,
-        *_grant(NAME, options.watch_namespace, CONTROLLER_RIGHTS, options.namespace),
+        *_grant(NAME, options.watch_namespace, rights, options.namespace),
         *_grant("mpibootstrap-lease", options.namespace, _LEASE_RIGHTS, options.namespace),
     ]
 
@@ -122,6 +145,8 @@ def _container(options: Options) -> Json:
         "watch-namespace": options.watch_namespace,
         "gang-scheduler": options.gang_scheduler,
         "qps": options.qps,
+        "mpijobs": options.mpijobs != "off" and options.mpijobs,
+        "pytorchjobs": options.pytorchjobs != "off" and options.pytorchjobs,
     }
     return {
         "name": "controller",
@@ -159,19 +184,19 @@ def _metadata(name: str, namespace: str) -> Json:
     return {"name": name, **({"namespace": namespace} if namespace else {}), "labels": dict(_POD_LABELS)}
 
 
-def _role(kind: str, metadata: Json, rights: tuple[tuple[str, str, str], ...]) -> Json:
+def _role(kind: str, metadata: Json, rights: Rights) -> Json:
     rules = [
         {"apiGroups": [group], "resources": [name], "verbs": verbs.split()} for group, name, verbs in rights
     ]
     return {"apiVersion": f"{RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules}
 
 
-def _user_role(name: str, rights: tuple[tuple[str, str, str], ...], into: tuple[str, ...]) -> Json:
+def _user_role(name: str, rights: Rights, into: tuple[str, ...]) -> Json:
     labels = LABELS | {f"{RBAC}/aggregate-to-{role}": "true" for role in into}
-    return _role("ClusterRole", {"name": f"mpibootstrap-{name}", "labels": labels}, rights)
+    return _role("ClusterRole", {"name": name, "labels": labels}, rights)
 
 
-def _grant(name: str, scope: str, rights: tuple[tuple[str, str, str], ...], home: str) -> list[Json]:
+def _grant(name: str, scope: str, rights: Rights, home: str) -> list[Json]:
     """A role and its binding to the controller's account. An empty scope is the whole cluster."""
     kind = "Role" if scope else "ClusterRole"
     binding = {

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from mpibootstrap.client import deployment, presence, refusals, rollout
+from mpibootstrap.client import adoption, deployment, presence, refusals, rollout
 from mpibootstrap.client.backend import Job
 from mpibootstrap.client.cluster import Cluster
 from mpibootstrap.client.deployment import RBAC, Options
@@ -18,24 +18,29 @@ _ACCOUNTS = Resource("v1", "serviceaccounts")
 _SETTLE_SECONDS = 90
 
 
-def install(api: Api, options: Options, timeout: float, say: Callable[[str], None]) -> None:
-    """With a timeout of 0 it does not wait for the controller."""
+def install(api: Api, options: Options, timeout: float, say: Callable[[str], None]) -> list[str]:
+    """Returns what it serves of Kubeflow's kinds. With a timeout of 0 it does not wait for the controller."""
     with refusals.explained(options.namespace, refusals.ADMIN_RIGHTS):
-        _install(api, options, timeout, say)
+        options, definitions, notes = adoption.survey(api, options)
+        _install(api, options, definitions, timeout, say)
+    return notes
 
 
-def _install(api: Api, options: Options, timeout: float, say: Callable[[str], None]) -> None:
+def _install(
+    api: Api, options: Options, more: list[Json], timeout: float, say: Callable[[str], None]
+) -> None:
     for existing in presence.controllers(api):
         _check_can_coexist(existing, options)
     if not api.find(NAMESPACES, "", options.namespace):
         api.create(deployment.namespace(options.namespace))
     if options.watch_namespace:
         api.get(NAMESPACES, "", options.watch_namespace)
-    *first, controller = deployment.objects(options)
+    *first, controller = [*more, *deployment.objects(options)]
     for obj in first:
         api.apply(obj)
     # A controller that starts before its CRD is served would back off.
-    _await("the CRD to be served", lambda: _is_established(api.get(CRDS, "", crd.NAME)))
+    crds = [obj["metadata"]["name"] for obj in first if resource_of(obj) == CRDS]
+    _await("the CRD to be served", lambda: all(_is_established(api.get(CRDS, "", name)) for name in crds))
     api.apply(controller)
     wanted = [_identity(obj) for obj in first]
     for grant in _grants(api, options.namespace):
@@ -81,7 +86,7 @@ def _uninstall(api: Api, namespace: str, purge: bool) -> list[Job]:
     for each_identity in [*_grants(api, namespace), *named]:
         api.delete(*each_identity)
     if purge:
-        for obj in deployment.shared():
+        for obj in (*adoption.installed(api), *deployment.shared()):
             api.delete(*_identity(obj))
         _await("the CRD to go", lambda: not api.find(CRDS, "", crd.NAME))
     return [job for job in jobs if not job.status.finished]

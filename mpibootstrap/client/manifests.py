@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kinds.openapi import show
+from mpibootstrap.model.kubeflow import MPIJOB, PYTORCHJOB
 from mpibootstrap.model.spec import JobSpec, Json
 from mpibootstrap.protocol.report import printable
 
@@ -35,8 +36,17 @@ class Contents(NamedTuple):
     others: list[str]
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
-    """At least one job, not yet validated. The path - is standard input. Raises InvalidJob."""
+def is_job(obj: Json) -> bool:
+    return obj.get("kind") == paralleljob.KIND or _is_kubeflows(obj)
+
+
+def _is_kubeflows(obj: Json) -> bool:
+    # Other projects have kinds of these names too.
+    return obj.get("kind") in (MPIJOB, PYTORCHJOB) and str(obj.get("apiVersion")).startswith("kubeflow.org/")
+
+
+def load(path: str | os.PathLike[str]) -> list[Json]:
+    """Every object, with at least one job among them. The path - is standard input. Raises InvalidJob."""
     from mpibootstrap.kinds import documents
 
     with blame(path):
@@ -46,22 +56,51 @@ def read(path: str | os.PathLike[str]) -> Contents:
         except OSError as error:
             raise InvalidJob(f"cannot read it: {error.strerror}.") from None
         objects = list(_objects(documents.parse(data)))
-        jobs = [each for each in objects if each["kind"] == paralleljob.KIND]
-        others = [_title(each) for each in objects if each["kind"] != paralleljob.KIND]
-        if not jobs:
+        if not any(map(is_job, objects)):
             kinds = ", ".join(dict.fromkeys(show(each["kind"]) for each in objects[:5]))
-            raise InvalidJob(
-                f"it holds no {paralleljob.KIND}, only kind {kinds}." if kinds else "it is empty."
-            )
-        return Contents(jobs, others)
+            wanted = f"{paralleljob.KIND}, and no {MPIJOB} or {PYTORCHJOB} of kubeflow.org"
+            raise InvalidJob(f"it holds no {wanted}, only kind {kinds}." if kinds else "it is empty.")
+        return objects
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    """The jobs are not validated yet."""
+    return sort(load(path))
+
+
+def sort(objects: list[Json]) -> Contents:
+    return Contents(list(filter(is_job, objects)), [title(each) for each in objects if not is_job(each)])
 
 
 def read_one(path: str | os.PathLike[str]) -> Contents:
-    contents = read(path)
-    if len(contents.jobs) > 1:
+    return sort(load_one(path))
+
+
+def load_one(path: str | os.PathLike[str]) -> list[Json]:
+    objects = load(path)
+    if (count := sum(map(is_job, objects))) > 1:
         with blame(path):
-            raise InvalidJob(f"it holds {len(contents.jobs)} jobs. Give one, or use kubectl apply.")
-    return contents
+            raise InvalidJob(f"it holds {count} jobs. Give one, or use kubectl apply.")
+    return objects
+
+
+def native(manifest: Json) -> Json:
+    """A Kubeflow job as a ParallelJob, with a warning for all that changes. Any other as it is."""
+    if not _is_kubeflows(manifest):
+        return manifest
+    import logging
+
+    from mpibootstrap.kinds.served import KUBEFLOW
+
+    converted, notes = KUBEFLOW[manifest["kind"]].convert(manifest)
+    if "template" in converted["spec"]["kubeflow"].get("master", {}):
+        notes.append(
+            "The Master differs from its Workers. Its template is kept as spec.kubeflow.master.template."
+        )
+    for note in notes:
+        logging.getLogger("mpibootstrap").warning("%s: %s", title(manifest), printable(note))
+    converted["metadata"] = {k: v for k, v in converted["metadata"].items() if k not in _SET_BY_SERVER}
+    return converted
 
 
 @contextlib.contextmanager
@@ -84,7 +123,7 @@ def plain(manifest: Mapping[str, Any]) -> Json:
 
 def prepare(manifest: Json, namespace: str | None = None) -> tuple[Json, JobSpec]:
     """A valid copy with a name, and with the namespace if one is given. Raises InvalidJob."""
-    job = {key: value for key, value in manifest.items() if key != "status"}
+    job = {key: value for key, value in native(manifest).items() if key != "status"}
     if isinstance(job.get("metadata"), dict):
         meta = job["metadata"] = {k: v for k, v in job["metadata"].items() if k not in _SET_BY_SERVER}
         if not meta.get("name") and isinstance(meta.get("generateName"), str):
@@ -114,6 +153,6 @@ def _objects(documents: list[Any]) -> Iterator[Json]:
             yield each
 
 
-def _title(obj: Json) -> str:
+def title(obj: Json) -> str:
     name = obj["metadata"].get("name") if isinstance(obj.get("metadata"), dict) else None
     return printable(f"{obj['kind']} {name or ''}".strip()[:100])

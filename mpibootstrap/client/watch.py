@@ -128,7 +128,7 @@ class _Patience:
         return (DOWN_SECONDS, fault) if fault else (BUSY_SECONDS, "It is running, so its log should say why.")
 
     def _launcher_has_ended(self, job: Job) -> bool:
-        if job.status.phase in ("Restarting", "Suspended"):
+        if job.status.phase in ("Restarting", "Suspended") or "kubeflow" in job.manifest["spec"]:
             return False
         with contextlib.suppress(ApiError):
             pod = self._api.find(PODS, job.namespace, job.launcher)

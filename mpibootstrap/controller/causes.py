@@ -5,7 +5,7 @@ from typing import Any
 
 from mpibootstrap.controller import reasons
 from mpibootstrap.controller.observe import Exit, Pod
-from mpibootstrap.model import names
+from mpibootstrap.model import kubeflow, names
 from mpibootstrap.model.spec import JobSpec
 from mpibootstrap.model.status import Failure, failure_from_report
 from mpibootstrap.protocol import report
@@ -99,10 +99,13 @@ def _container_crash(job: JobSpec, pod: Pod, end: Exit) -> Failure | None:
             f"The container of {pod.name} was killed (exit code 137). See kubectl describe pod {pod.name}."
         )
         return about(pod, reasons.POD_FAILED, message, signal=9, **details)
-    if pod.member == 0:
+    if pod.member == 0 or job.independent:
         reason = report.PROGRAM_NOT_FOUND if end.code == 127 else report.COMMAND_FAILED
         hint = f" {SET_COMMAND}" if hides_command(job) and not told else ""
         return about(pod, reason, f"The command in {pod.name} exited with code {end.code}.{hint}", **details)
+    if job.kubeflow and kubeflow.words(job.members[pod.member].role.container):
+        message = f"The command in {pod.name} exited with code {end.code} before the agent ran"
+        return about(pod, report.COMMAND_FAILED, message, **details)
     message = f"The agent in {pod.name} exited with code {end.code} and left no report"
     return about(pod, reasons.POD_FAILED, message, **details)
 
@@ -133,4 +136,4 @@ def node_lost(pod: Pod) -> Failure:
 
 
 def hides_command(job: JobSpec) -> bool:
-    return not job.roles[0].container.get("command")
+    return not job.independent and not job.roles[0].container.get("command")

@@ -1,22 +1,24 @@
-"""Watches fill two caches, a queue merges their keys, and workers take one job at a time."""
+"""Watches fill the caches, a queue merges their keys, and workers take one job at a time."""
 
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from mpibootstrap.controller import observe
 from mpibootstrap.controller.metrics import Metrics
 from mpibootstrap.controller.observe import Pod
-from mpibootstrap.controller.reconcile import JOBS, Memory, Pass, Reconciler, StoredJob
+from mpibootstrap.controller.reconcile import Memory, Pass, Reconciler, StoredJob, resource
 from mpibootstrap.errors import ClusterError
+from mpibootstrap.kinds.served import PARALLELJOB, Kind
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.cache import Cache, Key
 from mpibootstrap.kube.queue import WorkQueue
 from mpibootstrap.kube.resources import PODS
 from mpibootstrap.model import names
+from mpibootstrap.model.spec import Json
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +35,14 @@ class Dispatcher:
         metrics: Metrics,
         workers: int,
         leading: Callable[[], bool],
+        other_kinds: Sequence[Kind] = (),
     ) -> None:
         self._reconciler, self._metrics, self._leading = reconciler, metrics, leading
         self._memories: dict[Key, Memory] = {}
         # Creation can be slow, through size or a webhook. It must not hold up the jobs that run.
         self._slow_lane = ThreadPoolExecutor(workers, "create")
         self.queue = WorkQueue()
-        self.jobs = Cache(api, JOBS, namespace, StoredJob.of, self.queue.add)
+        self.jobs = [self._job_cache(api, namespace, kind) for kind in (PARALLELJOB, *other_kinds)]
         self.pods = Cache(
             api,
             PODS,
@@ -51,16 +54,29 @@ class Dispatcher:
             observe.job_key,
         )
 
+    def _job_cache(self, api: Api, namespace: str, kind: Kind) -> Cache[StoredJob | None]:
+        def key(obj: Json) -> Key:
+            return observe.key_of(kind.name, obj["metadata"]["namespace"], obj["metadata"]["name"])
+
+        return Cache(
+            api, resource(kind), namespace, lambda obj: StoredJob.of(obj, kind), self.queue.add, key=key
+        )
+
     @property
     def synced(self) -> bool:
-        return self.jobs.synced.is_set() and self.pods.synced.is_set()
+        """Of ParallelJobs. Someone may remove another kind's CRD, and that must not stop them."""
+        return self.jobs[0].synced.is_set() and self.pods.synced.is_set()
+
+    def phases(self) -> Iterator[str]:
+        return (job.phase for cache in self.jobs for job in cache.all() if job)
 
     def revisit_all(self) -> None:
-        for key in self.jobs.groups():
-            self.queue.add(key)
+        for cache in self.jobs:
+            for key in cache.groups():
+                self.queue.add(key)
 
     def work(self) -> None:
-        self.jobs.synced.wait()
+        self.jobs[0].synced.wait()
         self.pods.synced.wait()
         while key := self.queue.take():
             self._guarded(key, self._begin)
@@ -93,7 +109,7 @@ class Dispatcher:
             self.queue.done(key, rest)
 
     def _begin(self, key: Key) -> float | None:
-        stored = next(iter(self.jobs.get(key)), None)
+        stored = next((job for cache in self.jobs for job in cache.get(key)), None)
         if stored is None or not self._leading():
             self._memories.pop(key, None)
             return 0
@@ -101,13 +117,13 @@ class Dispatcher:
         if stored.version == memory.superseded:
             return 0
         current = self._reconciler.look(stored, self.pods.get(key), memory)
-        if current.plan.create or len(current.plan.sweep) > _FEW:
+        if current.plan.create or current.plan.files.create or len(current.plan.sweep) > _FEW:
             self._slow_lane.submit(self._guarded, key, lambda key: self._finish(key, current, memory))
             return None
         return self._finish(key, current, memory)
 
     def _finish(self, key: Key, cached: Pass, memory: Memory) -> float:
-        current = self._reconciler.look_live(key, memory) if cached.plan.confirm else cached
+        current = self._reconciler.look_live(cached, memory) if cached.plan.confirm else cached
         if current is None:
             return 0
         again = self._reconciler.act(current, memory)

@@ -1,6 +1,6 @@
-"""An elastic job's workers come and go one by one. Only its launcher's loss ends the attempt."""
+"""Jobs whose size changes. An elastic one also outlives its workers. A rigid one does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mpibootstrap.controller import causes, reasons, startup
@@ -19,14 +19,37 @@ class Roster(NamedTuple):
     vacant: list[Member]
 
 
-def roster(job: JobSpec, launcher: Pod | None, existing: Sequence[Pod]) -> Roster:
-    workers = sorted((pod for pod in existing if pod.member > 0), key=lambda pod: pod.member)
-    leaving = [pod for pod in workers if pod.member >= len(job.members) or _lost(pod)]
-    gone, taken = {pod.member for pod in leaving}, {pod.member for pod in workers}
+def roster(job: JobSpec, launcher: Pod | None, existing: Sequence[Pod], departed: Iterable[Pod]) -> Roster:
+    going_on = bool(launcher and not launcher.exit and job.kubeflow)
+    # A rigid job's worker that the launcher has heard of is for the verdict, even when it is gone.
+    bound = _told(job, launcher) if job.rigid else set()
+    last_seen = {pod.member: pod for pod in departed if pod.member in bound}
+    workers = [
+        pod
+        for _, pod in sorted((last_seen | {pod.member: pod for pod in existing}).items())
+        if pod.member > 0
+    ]
+    leaving = [
+        pod
+        for pod in workers
+        if pod.member >= len(job.members)
+        or (pod.member not in bound and (_lost(pod) or (going_on and _let_go(pod))))
+    ]
+    gone, taken = {pod.member for pod in leaving}, {pod.member for pod in workers} | bound
     pods = ({0: launcher} if launcher else {}) | {
         pod.member: pod for pod in workers if pod.member not in gone
     }
     return Roster(pods, leaving, [member for member in job.members[1:] if member.index not in taken])
+
+
+def _told(job: JobSpec, launcher: Pod | None) -> set[int]:
+    entries = launcher.addresses.split(",")[: len(job.members)] if launcher else []
+    return {member for member, address in enumerate(entries) if address}
+
+
+def _let_go(pod: Pod) -> bool:
+    """When the job shrank. It may have grown again since."""
+    return bool(pod.exit and pod.exit.report and pod.exit.report.reason == report.RELEASED)
 
 
 def _lost(pod: Pod) -> bool:
@@ -38,15 +61,24 @@ def _lost(pod: Pod) -> bool:
 
 
 def verdict(job: JobSpec, attempt: int, pods: Pods) -> Verdict | None:
-    found = judge(job, attempt, pods, all_created=0 not in pods)
+    if 0 not in pods:
+        return judge(job, attempt, pods, job.members)
+    bound = sorted(_told(job, pods[0])) if job.rigid else []
+    found = judge(job, attempt, pods, [job.members[member] for member in bound])
     # The workers that would have told of it are replaced as soon as they do.
-    if not found and pods[0].node_silent:
+    if not found and pods[0].node_silent and not job.rigid:
         return Verdict(causes.node_lost(pods[0]))
     return found
 
 
 def addresses(job: JobSpec, pods: Pods) -> str:
-    live = {member: pod.address for member, pod in pods.items() if not pod.exit}
+    gated = bool(job.kubeflow and job.kubeflow.wait_for_ready)
+    told = _told(job, pods[0])
+    live = {
+        member: pod.address
+        for member, pod in pods.items()
+        if not pod.exit and (not gated or pod.ready or member == 0 or member in told)
+    }
     return ",".join(live.get(member.index, "") for member in job.members)
 
 

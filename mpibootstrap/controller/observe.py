@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpibootstrap.controller import times
-from mpibootstrap.model import gang, names
+from mpibootstrap.model import gang, kubeflow, names, store
 from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol import layout, report
 
@@ -65,6 +65,11 @@ class Pod:
     running_since: float = 0
     started: bool = False
     exit: Exit | None = None
+    # Where the kubelet restarts containers: how often in all, and how the job's container ended before.
+    restarts: int = 0
+    last_exit: Exit | None = None
+    # Its probes pass.
+    ready: bool = False
     # Why the kubelet failed the whole pod.
     rejection: Note | None = None
     disruption: Note | None = None
@@ -84,8 +89,16 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
 
+def key_of(kind: str, namespace: str, name: str) -> tuple[str, str]:
+    """Jobs of different kinds may share a name."""
+    return namespace, f"{kind}/{name}" if kind in (kubeflow.MPIJOB, kubeflow.PYTORCHJOB) else name
+
+
 def job_key(obj: Json) -> tuple[str, str]:
-    return obj["metadata"]["namespace"], obj["metadata"].get("labels", {}).get(names.JOB_LABEL, "")
+    meta = obj["metadata"]
+    kind = next((each["kind"] for each in meta.get("ownerReferences", ()) if each.get("controller")), "")
+    name = meta.get("labels", {}).get(names.JOB_LABEL, "").removesuffix(store.LABEL_SUFFIX)
+    return key_of(kind, meta["namespace"], name)
 
 
 def controller_uid(obj: Json) -> str:
@@ -124,6 +137,9 @@ def digest(obj: Json) -> Pod:
         running_since=_time(main.get("state", {}).get("running", {}).get("startedAt")),
         started=bool(main.get("started")),
         exit=_exit(main),
+        restarts=sum(each.get("restartCount", 0) for each in (*inits, *containers)),
+        last_exit=_exit(main, "lastState"),
+        ready=conditions.get("Ready", {}).get("status") == "True",
         rejection=_note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
@@ -164,8 +180,8 @@ def _blocked(container: Json) -> Blocked | None:
     return Blocked(container["name"], container.get("image", ""), *_note(waiting))
 
 
-def _exit(container: Json) -> Exit | None:
-    end = container.get("state", {}).get("terminated")
+def _exit(container: Json, state: str = "state") -> Exit | None:
+    end = container.get(state, {}).get("terminated")
     if end is None:
         return None
     message = end.get("message", "")

@@ -9,13 +9,29 @@ It is safe on any stale view, because of three rules that reconcile.py keeps:
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from mpibootstrap.controller import cleanup, conditions, elastic, reasons, startup, times, transitions
+from mpibootstrap.controller import (
+    cleanup,
+    conditions,
+    elastic,
+    reasons,
+    replicas,
+    startup,
+    store,
+    times,
+    transitions,
+)
 from mpibootstrap.controller.cleanup import Sweep
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.refusal import Refusal
 from mpibootstrap.controller.verdict import Pods, Verdict, completion, judge
+from mpibootstrap.model.kubeflow import MPIJOB
 from mpibootstrap.model.spec import JobSpec, Member, Site
 from mpibootstrap.model.status import Failure, JobStatus
+
+# For the launcher to hear that the job has shrunk, and let the workers go.
+_RELEASE_SECONDS = 15
+# An independent Worker may still be saving its part when the Master has finished.
+_STRAGGLER_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,7 @@ class Plan:
     release_pod_group: bool = False
     release_workloads: set[int] = field(default_factory=set)
     delete_job: bool = False
+    files: store.Step = field(default_factory=store.Step)
 
 
 def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
@@ -53,7 +70,7 @@ def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
     planner.decide()
     result, old = planner.plan, view.status
     if not view.deleting:
-        if job.elastic:
+        if job.elastic or job.independent:
             nodes = sum(
                 pod.running and job.members[pod.member].role.runs_ranks for pod in planner.pods.values()
             )
@@ -63,6 +80,7 @@ def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
     # A cache can lack what exists. Only a success, which rests on one pod's last word, needs no second look.
     turned = new.phase != old.phase and new.phase in ("Restarting", "Failed")
     result.confirm = bool(result.create) or turned or new.attempt != old.attempt or result.delete_job
+    result.confirm |= result.files.confirm
     return result
 
 
@@ -95,7 +113,12 @@ class _Planner:
         self.plan.status = transitions.mark(self.status, step, self.now)
 
     def decide(self) -> None:
+        if not self.view.deleting:
+            self.plan.status, self.plan.files = store.tend(
+                self.job, self.status, self.view.pods, self.view.refusal, self.plan.sweep
+            )
         if self.view.deleting:
+            self.plan.sweep.remove(store.leaving(self.job, self.view.pods))
             # The garbage collector deletes the pods, but would wait for a lost node for ever.
             self.plan.sweep.remove(pod for pod in self.owned if pod.deleted_at is not None)
             self.release_workloads([pod for pod in self.owned if pod.forced and not pod.over])
@@ -104,6 +127,8 @@ class _Planner:
         elif self.view.invalid:
             failure = Failure(reasons.INVALID_SPEC, self.view.invalid, self.status.attempt)
             self.conclude(Verdict(failure, final=True))
+        elif self.plan.files.failure:
+            self.conclude(Verdict(self.plan.files.failure, final=True))
         elif self.status.timeline.began and not self.status.timeline.ended:
             self.supervise()
         else:
@@ -113,6 +138,8 @@ class _Planner:
         end = self.pods[0].exit if 0 in self.pods else None
         # After an attempt's end the launcher's code only shows how it was stopped.
         code = end.code if end and not self.status.timeline.ended else None
+        if self.job.independent and verdict.failure:
+            code = verdict.failure.exit_code
         self.plan.status = transitions.conclude(self.job, self.status, verdict, code, self.now)
         self.obstacle, self.plan.addresses = "", None
 
@@ -135,14 +162,21 @@ class _Planner:
             self.mark("created")
         created = bool(self.status.timeline.created)
         roster = None
+        present = [pod for pod in self.owned if pod.attempt == attempt]
+        departed = [pod for pod in self.view.departed if pod.owner == job.uid and pod.attempt == attempt]
         if edited:
             verdict = completion(job, pods.get(0))
+        elif job.independent and created:
+            roster = replicas.roster(job, present)
+            pods = self.pods = roster.pods
+            self.plan.status = replicas.counted(job, self.status, roster)
+            verdict = replicas.verdict(job, self.status, roster, departed)
         elif job.elastic and created:
-            roster = elastic.roster(job, pods.get(0), [pod for pod in self.owned if pod.attempt == attempt])
+            roster = elastic.roster(job, pods.get(0), present, departed)
             pods = self.pods = roster.pods
             verdict = elastic.verdict(job, attempt, pods)
         else:
-            verdict = judge(job, attempt, pods, created)
+            verdict = None if job.independent else judge(job, attempt, pods, job.members if created else ())
         self.update(ready=startup.ready(job, pods))
         if verdict and verdict.patience:
             self.mark("troubled")
@@ -158,27 +192,42 @@ class _Planner:
             self.update(message=verdict.sign)
         elif not created:
             self.create()
-        elif self.status.phase == "Running" or pods[0].started:
+        elif self.status.phase == "Running" or (
+            replicas.started(job, pods) if job.independent else pods[0].started
+        ):
             self.running()
-        else:
+        elif 0 in pods:
             self.start()
         if roster and not verdict and not self.status.timeline.ended:
             self.resize(roster)
 
     def resize(self, roster: elastic.Roster) -> None:
-        job, launcher, refusal = self.job, self.pods[0], self.view.refusal
+        job, refusal = self.job, self.view.refusal
         refusal = refusal if refusal and roster.vacant and refusal.attempt == self.status.attempt else None
-        self.plan.sweep.remove(roster.leaving)
+        self.remove_leavers(roster.leaving)
         if not refusal or self.due(refusal.retry_at):
             self.plan.create = roster.vacant
-        addresses = elastic.addresses(job, self.pods)
-        self.plan.addresses = (
-            (launcher, addresses) if launcher.address and addresses != launcher.addresses else None
-        )
+        if job.independent:
+            progress = elastic.progress(job, self.pods) + replicas.trouble(job, self.status, self.pods)
+        else:
+            launcher, addresses = self.pods[0], elastic.addresses(job, self.pods)
+            news = launcher.address and addresses != launcher.addresses
+            self.plan.addresses = (launcher, addresses) if news else None
+            progress = elastic.progress(job, self.pods)
         if self.status.phase == "Running":
-            self.update(
-                message=elastic.progress(job, self.pods) + (f"; {refusal.message}" if refusal else "")
-            )
+            self.update(message=progress + (f"; {refusal.message}" if refusal else ""))
+
+    def remove_leavers(self, leaving: list[Pod]) -> None:
+        """To a rigid job's launcher a deleted worker is a lost one, so it lets them go itself first."""
+        waiting = [pod for pod in leaving if self.job.rigid and pod.running and pod.deleted_at is None]
+        self.plan.sweep.remove(
+            pod for pod in leaving if not self.job.rigid or not pod.running or pod.deleted_at
+        )
+        if waiting:
+            self.mark("shrunk")
+            self.plan.sweep.remove(waiting, times.seconds(self.status.timeline.shrunk) + _RELEASE_SECONDS)
+        else:
+            self.update(timeline=replace(self.status.timeline, shrunk=""))
 
     def create(self) -> None:
         job, refusal, attempt = self.job, self.view.refusal, self.status.attempt
@@ -211,12 +260,12 @@ class _Planner:
         self.update(phase=phase, message=startup.waiting_for(job, pods))
         limit = startup.limit(job, self.status.attempt, self.status.timeline, pods)
         if self.due(limit.time):
-            self.conclude(limit.verdict)
+            self.conclude(replace(limit.verdict, final=True) if job.independent else limit.verdict)
 
     def share_addresses(self) -> None:
         if sum(bool(pod.address) for pod in self.pods.values()) >= self.job.least_members:
             self.mark("addressed")
-            if not self.pods[0].addresses:
+            if not self.pods[0].addresses and not self.job.independent:
                 self.plan.addresses = self.pods[0], ",".join(pod.address for pod in self.pods.values())
 
     def running(self) -> None:
@@ -254,6 +303,8 @@ class _Planner:
             if self.status.phase == "Pending":
                 self.update(message=f"Resuming; {left}")
             return self.give_up_on(owned, restart)
+        if self.plan.files.hold:
+            return self.update(message=self.plan.files.hold)
         if self.due(restart):
             self.plan.status = transitions.begin(job, self.status, self.now)
             self.pods = {}
@@ -277,7 +328,10 @@ class _Planner:
     def tidy(self) -> None:
         policy, status, owned = self.job.run_policy, self.status, self.owned
         ended = times.seconds(status.completion_time) + 1
-        self.plan.sweep.after_finish(owned, policy.clean_pod_policy, ended, status.exit_code is not None)
+        patient = self.job.independent and status.phase == "Succeeded" and policy.clean_pod_policy == "None"
+        for pod in owned:
+            since = ended + _STRAGGLER_SECONDS * patient
+            self.plan.sweep.after_finish([pod], self.clean_policy(pod), since, status.exit_code is not None)
         # Kueue lets go by itself once every pod is over. Deleting the Workload would delete the logs too.
         self.release(owned, [pod for pod in owned if pod.forced and pod.node and not pod.over])
         if self.job.roles:
@@ -286,6 +340,14 @@ class _Planner:
         # Not before the last pod has ended: once the job is gone, nobody would free a lost node's.
         if ttl is not None and all(map(cleanup.dead, owned)):
             self.plan.delete_job = self.due(ended + max(ttl, cleanup.LINGER))
+
+    def clean_policy(self, pod: Pod) -> str:
+        policy = self.job.run_policy.clean_pod_policy
+        if not self.job.kubeflow or self.job.kubeflow.kind != MPIJOB:
+            return policy
+        # An MPIJob's policy spares the launcher. Its workers would still run, had the agent not ended them.
+        failed = bool(pod.init_exit or (pod.exit and pod.exit.code))
+        return "None" if pod.member == 0 else "All" if policy == "Running" and not failed else policy
 
     def release(self, pods: list[Pod], held: list[Pod]) -> None:
         """Gives a scheduler its reservation back, once nothing of the attempt runs."""

@@ -1,31 +1,37 @@
 """One pass over one job: observe, plan, write the status at most once, then do what is due."""
 
+import functools
 import json
 import logging
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpibootstrap.controller import apply, conditions, create, observe
+from mpibootstrap.controller import apply, conditions, create, observe, replicas, store, times
 from mpibootstrap.controller.events import Recorder
 from mpibootstrap.controller.metrics import Metrics
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.plan import Plan, View, plan
 from mpibootstrap.controller.refusal import Refusal
 from mpibootstrap.errors import ClusterError, InvalidJob
-from mpibootstrap.kinds import paralleljob
+from mpibootstrap.kinds.served import PARALLELJOB, Kind
 from mpibootstrap.kube.api import Api
-from mpibootstrap.kube.cache import Key
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import PODS, Resource
-from mpibootstrap.model import names, status
+from mpibootstrap.model import names
 from mpibootstrap.model.spec import JobSpec, Json, Site
+from mpibootstrap.model.store import LABEL_SUFFIX
 
 log = logging.getLogger(__name__)
 
-JOBS = Resource(paralleljob.API_VERSION, paralleljob.PLURAL)
-
 _LONGEST_RETRY = 5
+
+
+def resource(kind: Kind) -> Resource:
+    return Resource(kind.api_version, kind.plural)
+
+
+JOBS = resource(PARALLELJOB)
 
 
 class StoredJob(NamedTuple):
@@ -34,13 +40,17 @@ class StoredJob(NamedTuple):
     text: str
     version: str
     phase: str
+    kind: Kind = PARALLELJOB
 
     @classmethod
-    def of(cls, obj: Json) -> "StoredJob":
+    def of(cls, obj: Json, kind: Kind = PARALLELJOB) -> "StoredJob | None":
+        """None for another controller's job."""
+        if not kind.takes(obj):
+            return None
         meta = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
         meta.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
         text = json.dumps({**obj, "metadata": meta}, separators=(",", ":"))
-        return cls(text, meta["resourceVersion"], obj.get("status", {}).get("phase", "Pending"))
+        return cls(text, meta["resourceVersion"], kind.status(obj).phase, kind)
 
 
 @dataclass
@@ -55,6 +65,7 @@ class Memory:
 
 
 class Pass(NamedTuple):
+    kind: Kind
     obj: Json
     job: JobSpec
     view: View
@@ -66,17 +77,17 @@ class Reconciler:
         self._api, self._site, self._events, self._metrics = api, site, events, metrics
 
     def look(self, stored: StoredJob, pods: list[Pod], memory: Memory) -> Pass:
-        obj = json.loads(stored.text)
+        obj, kind = json.loads(stored.text), stored.kind
         meta = obj["metadata"]
         if memory.uid != meta["uid"]:
             memory.uid, memory.refusal = meta["uid"], None
         try:
-            job, invalid = paralleljob.to_spec(obj), ""
+            job, invalid = kind.to_spec(obj), ""
         except InvalidJob as error:
             identity = (meta["name"], meta["namespace"], meta["uid"])
-            job, invalid = JobSpec(paralleljob.API_VERSION, paralleljob.KIND, *identity, roles=()), str(error)
+            job, invalid = JobSpec(kind.api_version, kind.name, *identity, roles=()), str(error)
         view = View(
-            status.from_json(obj.get("status", {})),
+            kind.status(obj),
             meta["generation"],
             pods,
             list(memory.departed.values()),
@@ -84,25 +95,24 @@ class Reconciler:
             deleting="deletionTimestamp" in meta,
             invalid=invalid,
         )
-        return Pass(obj, job, view, plan(job, view, time.time(), self._site))
+        return Pass(kind, obj, job, view, plan(job, view, time.time(), self._site))
 
-    def look_live(self, key: Key, memory: Memory) -> Pass | None:
+    def look_live(self, cached: Pass, memory: Memory) -> Pass | None:
         """The job first: pods read after it are at least as new as its status."""
-        namespace, name = key
-        obj = self._api.find(JOBS, namespace, name)
-        if obj is None:
+        namespace, name = cached.job.namespace, cached.job.name
+        obj = self._api.find(resource(cached.kind), namespace, name)
+        stored = StoredJob.of(obj, cached.kind) if obj else None
+        if stored is None:
             return None
-        pages = self._api.pages(PODS, namespace, f"{names.JOB_LABEL}={name}")
-        return self.look(
-            StoredJob.of(obj), [observe.digest(pod) for page in pages for pod in page.items], memory
-        )
+        pages = self._api.pages(PODS, namespace, f"{names.JOB_LABEL} in ({name},{name}{LABEL_SUFFIX})")
+        return self.look(stored, [observe.digest(pod) for page in pages for pod in page.items], memory)
 
     def act(self, current: Pass, memory: Memory) -> bool:
         """Returns whether the job should have another pass without waiting for an event."""
         api, job, todo = self._api, current.job, current.plan
         # Before the status, which records it as done.
         apply.release(api, job, current.view.status.attempt, todo, self._site)
-        if todo.status != current.view.status and not self._write_status(current, memory):
+        if not current.view.deleting and not self._write_status(current, memory):
             return False
         if todo.addresses:
             apply.share_addresses(api, job.namespace, *todo.addresses)
@@ -110,29 +120,34 @@ class Reconciler:
             memory.refusal = refused._replace(attempt=-1)
             raise ClusterError(refused.message)
         if todo.delete_job:
-            api.delete(JOBS, job.namespace, job.name, job.uid)
-        if todo.create:
+            api.delete(resource(current.kind), job.namespace, job.name, job.uid)
+        if todo.create or todo.files.create:
             memory.refusal = self._create(job, todo, memory.refusal)
-        return bool(todo.create)
+        return bool(todo.create) or todo.files.create
 
     def _create(self, job: JobSpec, todo: Plan, last: Refusal | None) -> Refusal | None:
         refused = create.create(self._api, job, todo, self._site)
         if refused is None:
             return None
-        attempt = todo.status.attempt
+        attempt = store.ATTEMPT if todo.files.create else todo.status.attempt
         tries = last.tries + 1 if last and last.attempt == attempt else 1
         pause = min(_LONGEST_RETRY, 0.1 * 2 ** min(tries, 10))
         return refused._replace(attempt=attempt, tries=tries, retry_at=time.time() + pause)
 
     def _write_status(self, current: Pass, memory: Memory) -> bool:
         old, new, meta = current.view.status, current.plan.status, current.obj["metadata"]
+        kind, job = current.kind, current.job
+        tallies = functools.partial(replicas.tallies, job, current.view.pods)
+        value = kind.new_status(current.obj, job, new, tallies, times.stamp(time.time()))
+        if value is None:
+            return True
         # A patch, so that a large spec is not sent back. The version makes it a compare-and-swap.
         body = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": meta["resourceVersion"]},
-            {"op": "add", "path": "/status", "value": status.to_json(new)},
+            {"op": "add", "path": "/status", "value": value},
         ]
         try:
-            stored = self._api.patch(JOBS, meta["namespace"], meta["name"], body, "status", "json")
+            stored = self._api.patch(resource(kind), meta["namespace"], meta["name"], body, "status", "json")
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
@@ -149,5 +164,5 @@ class Reconciler:
                 "reason": event.reason,
             }
             log.info("%s", event.message, extra={"facts": facts})
-            self._events.record(current.job, event)
+            self._events.record(job, event._replace(reason=kind.event_reason(event.reason)))
         return True

@@ -1,5 +1,6 @@
 """The controller process: its threads, its lease and its end."""
 
+import functools
 import logging
 import os
 import re
@@ -17,6 +18,7 @@ from mpibootstrap.controller.dispatcher import Dispatcher
 from mpibootstrap.controller.events import Recorder
 from mpibootstrap.controller.metrics import Metrics
 from mpibootstrap.controller.reconcile import Reconciler
+from mpibootstrap.kinds.served import Kind
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.lease import Lease
 from mpibootstrap.model.spec import Site
@@ -36,6 +38,7 @@ class Options:
     http_port: int
     kubeconfig: str | None
     context: str | None
+    other_kinds: tuple[Kind, ...] = ()
 
 
 def cluster_domain(resolv_conf: str) -> str:
@@ -66,6 +69,7 @@ class Service:
             self._metrics,
             options.workers,
             lambda: self._lease.held,
+            options.other_kinds,
         )
 
     def run(self) -> int:
@@ -75,7 +79,8 @@ class Service:
         dispatcher, stop = self._dispatcher, self._stop
         self._expose()
         log.info("mpibootstrap %s, watching %s", VERSION, self._options.watch_namespace or "all namespaces")
-        self._spawn("jobs", lambda: dispatcher.jobs.run(stop))
+        for cache in dispatcher.jobs:
+            self._spawn("jobs", functools.partial(cache.run, stop))
         self._spawn("pods", lambda: dispatcher.pods.run(stop))
         self._spawn("events", self._events.run)
         for _ in range(self._options.workers):
@@ -101,7 +106,7 @@ class Service:
         self._api.on_answer = metrics.answer
         metrics.leader.set_function(lambda: self._lease.held)
         metrics.queue_depth.set_function(dispatcher.queue.depth)
-        metrics.count_jobs(lambda: (job.phase for job in dispatcher.jobs.all()))
+        metrics.count_jobs(dispatcher.phases)
         if self._options.http_port:
             checks = {"/healthz": self._unhealthy, "/readyz": self._unready}
             self._spawn(

@@ -53,6 +53,9 @@ def limit(job: JobSpec, attempt: int, timeline: Timeline, pods: Pods) -> Limit:
     policy = job.run_policy
     if not timeline.scheduled:
         allowed = policy.scheduling_policy.schedule_timeout_seconds or math.inf
+        if job.kubeflow:
+            # There it only bounds each try of the gang scheduler's.
+            allowed = math.inf
         pod = next((pod for pod in pods.values() if pod.unscheduled), None) or slowest(pods) or pods[0]
         message = f"{pod.name} was not scheduled within {allowed} s: {state(pod)}"
         failure = causes.about(pod, reasons.UNSCHEDULABLE, message)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple, replace
+from dataclasses import asdict, astuple, replace
 
 from mpibootstrap.controller import reasons, times
 from mpibootstrap.controller.verdict import Verdict
@@ -14,7 +14,9 @@ _MAX_PAUSE = 60
 
 def spec_hash(job: JobSpec) -> str:
     """Of what pods are built from. Jobs carry it through upgrades: add a field only when it is set."""
-    roles = [(role.name, 0 if job.elastic else role.count, role.template) for role in job.roles]
+    roles = [
+        (role.name, 0 if job.elastic or job.kubeflow else role.count, role.template) for role in job.roles
+    ]
     rest: list[object] = [
         job.num_proc_per_node,
         job.ssh_port,
@@ -22,7 +24,11 @@ def spec_hash(job: JobSpec) -> str:
         job.inject_agent,
         job.strict_placement,
     ]
-    rest += [job.launch, job.backend, job.master_port, str(job.elastic and astuple(job.elastic))]
+    rest += [job.launch, job.backend, job.master_port]
+    if job.kubeflow:
+        rest.append({name: value for name, value in asdict(job.kubeflow).items() if value})
+    else:
+        rest.append(str(job.elastic and astuple(job.elastic)))
     return hashlib.sha256(json.dumps([roles, rest, job.isolate], sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -33,6 +39,7 @@ def begin(job: JobSpec, status: JobStatus, now: float) -> JobStatus:
         attempt=status.attempt + bool(status.timeline.began),
         exit_code=None,
         warning="",
+        replacing=(),
         start_time=status.start_time or times.stamp(now),
         spec_hash=spec_hash(job),
         timeline=Timeline(began=times.exact_stamp(now)),

@@ -1,11 +1,12 @@
 """Whether an attempt is over, and its first cause, from the pods alone."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mpibootstrap.controller import causes, reasons
 from mpibootstrap.controller.observe import Pod
-from mpibootstrap.model.spec import JobSpec
+from mpibootstrap.model.spec import JobSpec, Member
 from mpibootstrap.model.status import Failure
 from mpibootstrap.protocol import layout, report
 
@@ -31,14 +32,20 @@ class Verdict:
     sign: str = ""
 
 
+def finished_by_itself(pod: Pod) -> bool:
+    """With no agent to tell them apart, a 0 after SIGTERM looks like a 0 after the work was done."""
+    if not pod.exit or pod.exit.code or pod.rejection:
+        return False
+    return not (causes.disruption(pod) and _disrupted_at(pod) <= pod.exit.time)
+
+
 def completion(job: JobSpec, launcher: Pod | None) -> Verdict | None:
     """The command ran to a good end. Nothing that happens to any pod afterwards changes that."""
-    if not launcher or not launcher.exit or launcher.exit.code:
+    if not launcher or not launcher.exit or launcher.exit.code or job.independent:
         return None
     if told := launcher.exit.report:
         return Verdict(None, told.warning) if told.reason == report.COMPLETED else None
-    # With no agent to tell them apart, a 0 after SIGTERM looks like a 0 after the work was done.
-    if launcher.rejection or (causes.disruption(launcher) and _disrupted_at(launcher) <= launcher.exit.time):
+    if not finished_by_itself(launcher):
         return None
     if not causes.hides_command(job) or len(job.members) == 1:
         return Verdict(None)
@@ -48,17 +55,17 @@ def completion(job: JobSpec, launcher: Pod | None) -> Verdict | None:
     return Verdict(None, warning)
 
 
-def judge(job: JobSpec, attempt: int, pods: Pods, all_created: bool) -> Verdict | None:
-    """None while nothing is wrong."""
+def judge(job: JobSpec, attempt: int, pods: Pods, expected: Iterable[Member]) -> Verdict | None:
+    """None while nothing is wrong. expected: the members whose pods have been created."""
     if done := completion(job, pods.get(0)):
         return done
     verdict = _first_cause(job, pods)
-    missing = [member.name for member in job.members if member.index not in pods] if all_created else []
+    missing = [member.name for member in expected if member.index not in pods]
     blamed = verdict.failure.pod if verdict and verdict.failure else None
     if missing and (blamed is None or blamed in missing):
         name = blamed or missing[0]
         verdict = Verdict(Failure(reasons.POD_DELETED, f"{name} was deleted", attempt, name))
-    verdict = verdict or _hopeless(pods) or _aftermath(job, pods)
+    verdict = verdict or hopeless(pods) or _aftermath(job, pods)
     return verdict and dataclasses.replace(verdict, failure=_completed(verdict.failure, pods))
 
 
@@ -82,7 +89,9 @@ def _first_cause(job: JobSpec, pods: Pods) -> Verdict | None:
     expected = (
         launcher and launcher.running and launcher.started and failure.reason not in reasons.DISRUPTIONS
     )
-    return Verdict(failure, patience=MARGIN if expected else 0, sign=failure.message)
+    # These would only happen again.
+    final = failure.reason in (report.TIME_LIMIT, report.NOT_DISTRIBUTED if job.kubeflow else None)
+    return Verdict(failure, final=final, patience=MARGIN if expected else 0, sign=failure.message)
 
 
 def _disrupted_at(pod: Pod) -> float:
@@ -100,7 +109,7 @@ def _behind(failure: Failure, pods: Pods) -> Failure:
     return (causes.blockage(peer) if peer else None) or failure
 
 
-def _hopeless(pods: Pods) -> Verdict | None:
+def hopeless(pods: Pods) -> Verdict | None:
     for pod in pods.values():
         if pod.blocked and pod.blocked.reason in causes.HOPELESS_PULLS:
             return Verdict(causes.blockage(pod), final=True)

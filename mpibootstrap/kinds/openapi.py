@@ -72,6 +72,20 @@ def conform(value: Any, schema: Json, path: str, *, strict: bool = True) -> Any:
     return _conform_mapping(value, schema, path, strict) if isinstance(value, dict) else value
 
 
+def unknown_fields(value: Any, schema: Json, path: str) -> Iterator[str]:
+    """A message for each field that conform drops when it is not strict."""
+    known = schema.get("properties", {})
+    for key, item in value.items() if isinstance(value, dict) and known else ():
+        if key in known:
+            yield from unknown_fields(item, known[key], join(path, key))
+        elif item is not None and not schema.get(OPEN):
+            yield _unknown(key, schema, path)
+
+
+def _unknown(key: object, schema: Json, path: str) -> str:
+    return f"{join(path, key)} is not a known field. {_advice(str(key), schema, path)}"
+
+
 def show(value: object) -> str:
     """A value as a message quotes it: short, on one line."""
     if isinstance(value, dict | list):
@@ -102,9 +116,9 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
     if "enum" in schema and value not in schema["enum"]:
         raise InvalidJob(f"{path} must be one of {', '.join(schema['enum'])}, not {show(value)}.")
     if "minimum" in schema and not schema["minimum"] <= value <= schema["maximum"]:
-        raise InvalidJob(
-            f"{path} must be from {schema['minimum']} to {schema['maximum']}, not {show(value)}."
-        )
+        least, most = schema["minimum"], schema["maximum"]
+        allowed = least if least == most else f"from {least} to {most}"
+        raise InvalidJob(f"{path} must be {allowed}, not {show(value)}.")
     if "pattern" in schema and not re.fullmatch(LABEL, value):
         raise InvalidJob(
             f"{path} must be lower-case letters and digits, with hyphens between, not {show(value)}."
@@ -123,7 +137,7 @@ def _conform_mapping(value: Json, schema: Json, path: str, strict: bool) -> Json
     for key, item in value.items():
         child = known.get(key, others)
         if child is None and strict:
-            raise InvalidJob(f"{join(path, key)} is not a known field. {_advice(str(key), schema, path)}")
+            raise InvalidJob(_unknown(key, schema, path))
         if child is not None and item is not None:
             result[key] = conform(item, child, join(path, key), strict=strict)
     for key, child in known.items():

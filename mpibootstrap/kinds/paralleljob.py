@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from mpibootstrap.errors import InvalidJob
+from mpibootstrap.kinds import files_schema, kubeflow_roles, template
 from mpibootstrap.kinds import paralleljob_schema as schema
-from mpibootstrap.kinds import template
 from mpibootstrap.kinds.openapi import OPEN, conform, field, record, show
 from mpibootstrap.model import resources
 from mpibootstrap.model.spec import MAX_NAME_LENGTH, Elastic, JobSpec, Json, Role, RunPolicy, SchedulingPolicy
@@ -26,6 +26,7 @@ _METADATA = {
     "ownerReferences": {OPEN: True},
     "finalizers": {OPEN: True},
 }
+LOOSE_METADATA = record("", _METADATA)
 _JOB = record(
     "",
     {
@@ -38,7 +39,7 @@ _JOB = record(
 )
 
 
-def to_spec(obj: Json) -> JobSpec:
+def to_spec(obj: Json, any_name: bool = False) -> JobSpec:
     """Raises InvalidJob, naming the field."""
     # A stored job may hold fields of a newer CRD, and must outlive that upgrade.
     stored = isinstance(obj.get("metadata"), dict) and bool(obj["metadata"].get("uid"))
@@ -47,7 +48,7 @@ def to_spec(obj: Json) -> JobSpec:
     job = JobSpec(
         API_VERSION,
         KIND,
-        _name(meta["name"]),
+        meta["name"] if any_name else _name(meta["name"]),
         meta.get("namespace") or "default",
         meta.get("uid", ""),
         _roles(meta["name"], spec),
@@ -56,6 +57,7 @@ def to_spec(obj: Json) -> JobSpec:
         backend=spec.get("backend", ""),
         master_port=spec["masterPort"],
         elastic=_elastic(spec["elastic"]) if "elastic" in spec else None,
+        files=files_schema.to_files(spec),
         ssh_port=spec["ssh"]["port"],
         pinned_host_key=spec["ssh"]["hostKeyChecking"] == "Pinned",
         inject_agent=spec["agent"]["source"] == "Inject",
@@ -72,7 +74,7 @@ def to_spec(obj: Json) -> JobSpec:
         raise InvalidJob(
             f"spec.elastic cannot go with the label {_QUEUE_LABEL}: a Kueue pod group has a fixed size."
         )
-    return job
+    return kubeflow_roles.applied(job, spec) if "kubeflow" in spec else job
 
 
 def _name(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mpibootstrap.kinds import template
+from mpibootstrap.kinds import files_schema, kubeflow_schema, template
 from mpibootstrap.kinds.openapi import INT_OR_STRING, RULES, array, choice, field, integer, record
 from mpibootstrap.model.spec import MAX_NAME_LENGTH, MAX_NODES, Elastic, JobSpec, Json, RunPolicy
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
@@ -32,6 +32,7 @@ FIXED_WHILE_ACTIVE = (
     "agent",
     "strictPlacement",
     "isolate",
+    "kubeflow",
     "runPolicy.startupTimeoutSeconds",
     "runPolicy.schedulingPolicy",
 )
@@ -90,7 +91,7 @@ _RUN_POLICY = record(
 def _unchanged(path: str) -> Json:
     same = f"has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path})"
     if path == "numNodes":
-        same = f"has(self.elastic) || ({same})"
+        same = f"has(self.elastic) || has(self.kubeflow) || ({same})"
     return {
         "rule": f"self.runPolicy.suspend || oldSelf.runPolicy.suspend || ({same})",
         "message": "can change only while the job is suspended; suspend it, or delete it and make it again",
@@ -127,6 +128,14 @@ def _has_command(spec: Json) -> bool:
     return bool(spec.get("launcher", spec)["template"]["spec"]["containers"][0].get("command"))
 
 
+def _suits_kubeflow(spec: Json) -> bool:
+    if "elastic" in spec or "files" in spec or spec["agent"]["source"] != "Inject":
+        return False
+    if spec["kubeflow"]["kind"] == "MPIJob":
+        return bool(spec["launch"] == "Command")
+    return spec["launch"] in ("Command", "EveryNode") and "launcher" not in spec
+
+
 _COMMAND_GIVEN = "has({0}.template.spec.containers[0].command)"
 
 CROSS_RULES = (
@@ -158,6 +167,15 @@ CROSS_RULES = (
             "elastic" not in spec
             or spec["elastic"]["minNodes"] <= spec["numNodes"] <= spec["elastic"]["maxNodes"]
         ),
+    ),
+    Rule(
+        "kubeflow",
+        "cannot go with elastic, files or agent.source: Image. MPIJob needs launch: Command. "
+        "PyTorchJob needs launch: Command or EveryNode, and no launcher",
+        "!has(self.kubeflow) || (!has(self.elastic) && !has(self.files) && self.agent.source == 'Inject' && "
+        "(self.kubeflow.kind == 'MPIJob' ? self.launch == 'Command' "
+        ": self.launch in ['Command', 'EveryNode'] && !has(self.launcher)))",
+        lambda spec: "kubeflow" not in spec or _suits_kubeflow(spec),
     ),
 )
 
@@ -243,7 +261,9 @@ SPEC = record(
             "boolean",
             "Add a NetworkPolicy that admits only the job's own pods. The controller's setting unless set.",
         ),
+        "files": files_schema.FILES,
         "runPolicy": _RUN_POLICY,
+        "kubeflow": kubeflow_schema.BLOCK,
     },
     required=["numNodes", "template"],
     **{
@@ -254,6 +274,7 @@ SPEC = record(
                 for rule in CROSS_RULES
             ),
             *map(_unchanged, FIXED_WHILE_ACTIVE),
+            files_schema.FIXED,
         ]
     },
 )

@@ -4,6 +4,8 @@ Kubernetes keeps adding pod fields, so an unknown one is refused only if it is p
 misspelt or misplaced.
 """
 
+from collections.abc import Iterator
+
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kinds.openapi import (
     LABEL,
@@ -19,6 +21,9 @@ from mpibootstrap.kinds.openapi import (
 )
 from mpibootstrap.model import names, resources
 from mpibootstrap.model.spec import Json
+
+# The mapping that holds the field, its name, and what is wrong.
+_Slip = tuple[Json, str, str]
 
 _VOLUME_PREFIX = "mpibootstrap-"
 _CONTAINER_RULE = f"the name {names.INIT_CONTAINER} is taken by the agent's init container"
@@ -82,6 +87,7 @@ subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints vo
 _CONTAINER_FIELDS = """args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports
 readinessProbe resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin
 stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir"""
+_RESOURCE_FIELDS = "limits requests claims"
 _MOUNT_FIELDS = "mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr"
 
 _NOT_IN_POD = dict.fromkeys(("image", "command", "args", "volumeMounts", "workingDir"), "in a container")
@@ -98,15 +104,22 @@ def schema(description: str) -> Json:
     return record(description, {"metadata": metadata, "spec": _POD}, required=["spec"])
 
 
-def check(template: Json, path: str) -> None:
-    """For a template that conforms to the schema. Raises InvalidJob."""
-    _check_fields(template.get("metadata", {}), f"{path}.metadata", "labels annotations")
+def check(template: Json, path: str, notes: list[str] | None = None) -> None:
+    """For a template that conforms to the schema. Raises InvalidJob.
+
+    With notes, a misspelt or misplaced field is noted and removed, as a CRD with a full schema prunes it.
+    """
+    for holder, key, message in list(_slips(template, path)):
+        if notes is None:
+            raise InvalidJob(message)
+        notes.append(f"{message} It is ignored.")
+        del holder[key]
     pod, path = template["spec"], f"{path}.spec"
-    _check_fields(pod, path, _POD_FIELDS, _NOT_IN_POD)
     _check_resources(pod.get("resources", {}), f"{path}.resources")
-    for group in ("containers", "initContainers"):
-        for index, container in enumerate(pod.get(group, ())):
-            _check_container(container, f"{path}.{group}[{index}]")
+    for container, place in _containers(pod, path):
+        if container["name"] == names.INIT_CONTAINER:
+            raise InvalidJob(f"{place}.name: {_CONTAINER_RULE}. Choose another.")
+        _check_resources(container.get("resources", {}), f"{place}.resources")
     for index, volume in enumerate(pod.get("volumes", ())):
         if volume["name"].startswith(_VOLUME_PREFIX):
             raise InvalidJob(f"{path}.volumes[{index}].name: {_VOLUME_RULE}. Choose another.")
@@ -122,31 +135,43 @@ def check_amounts(amounts: Json, path: str) -> None:
             ) from None
 
 
-def _check_container(container: Json, path: str) -> None:
-    if container["name"] == names.INIT_CONTAINER:
-        raise InvalidJob(f"{path}.name: {_CONTAINER_RULE}. Choose another.")
-    _check_fields(container, path, _CONTAINER_FIELDS, _NOT_IN_CONTAINER)
-    _check_resources(container.get("resources", {}), f"{path}.resources")
-    for group, known in (("env", "name value valueFrom"), ("volumeMounts", _MOUNT_FIELDS)):
-        for index, item in enumerate(container.get(group, ())):
-            _check_fields(item, f"{path}.{group}[{index}]", known)
+def _containers(pod: Json, path: str) -> Iterator[tuple[Json, str]]:
+    for group in ("containers", "initContainers"):
+        for index, container in enumerate(pod.get(group, ())):
+            yield container, f"{path}.{group}[{index}]"
 
 
 def _check_resources(given: Json, path: str) -> None:
-    _check_fields(given, path, "limits requests claims", _NOT_IN_RESOURCES)
     for side in ("limits", "requests"):
         check_amounts(given.get(side, {}), f"{path}.{side}")
 
 
-def _check_fields(value: Json, path: str, fields: str, misplaced: dict[str, str] | None = None) -> None:
+def _slips(template: Json, path: str) -> Iterator[_Slip]:
+    yield from _slips_in(template.get("metadata", {}), f"{path}.metadata", "labels annotations")
+    pod, path = template["spec"], f"{path}.spec"
+    yield from _slips_in(pod, path, _POD_FIELDS, _NOT_IN_POD)
+    yield from _slips_in(pod.get("resources", {}), f"{path}.resources", _RESOURCE_FIELDS, _NOT_IN_RESOURCES)
+    for container, place in _containers(pod, path):
+        yield from _slips_in(container, place, _CONTAINER_FIELDS, _NOT_IN_CONTAINER)
+        amounts = container.get("resources", {})
+        yield from _slips_in(amounts, f"{place}.resources", _RESOURCE_FIELDS, _NOT_IN_RESOURCES)
+        for group, known in (("env", "name value valueFrom"), ("volumeMounts", _MOUNT_FIELDS)):
+            for index, item in enumerate(container.get(group, ())):
+                yield from _slips_in(item, f"{place}.{group}[{index}]", known)
+
+
+def _slips_in(
+    value: Json, path: str, fields: str, misplaced: dict[str, str] | None = None
+) -> Iterator[_Slip]:
     known = fields.split()
     for key in (key for key in value if key not in known):
-        if misplaced and key in misplaced:
-            raise InvalidJob(f"{join(path, key)} is in the wrong place. It belongs {misplaced[key]}.")
         plain = str(key).lower().replace("_", "").replace("-", "")
-        for each in known:
-            if len(each) > 2 and _one_slip_apart(plain, each.lower()):
-                raise InvalidJob(f"{join(path, key)} is not a known field. Did you mean {each}?")
+        if misplaced and key in misplaced:
+            yield value, key, f"{join(path, key)} is in the wrong place. It belongs {misplaced[key]}."
+        elif meant := next(
+            (each for each in known if len(each) > 2 and _one_slip_apart(plain, each.lower())), ""
+        ):
+            yield value, key, f"{join(path, key)} is not a known field. Did you mean {meant}?"
 
 
 def _one_slip_apart(typed: str, known: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.model import pods
+from mpibootstrap.model import kubeflow, pods
 from mpibootstrap.model.spec import JobSpec, Member
 from mpibootstrap.protocol import layout, settings
 
@@ -76,6 +76,7 @@ def host(job: JobSpec, member: Member, machine: Machine) -> HostPlan:
         run_dir=folder,
         report_file=f"{folder}/report",
         port_count=1,
+        probed_ports=(),
     )
     address = str(ipaddress.ip_address(FIRST_ADDRESS) + member.index)
     own = {"TMPDIR": f"{folder}/tmp", "HOSTNAME": member.name}
@@ -87,7 +88,7 @@ def host(job: JobSpec, member: Member, machine: Machine) -> HostPlan:
         )
         own |= {"OMPI_MCA_oob_tcp_if_include": "lo", "PRTE_MCA_prte_if_include": "lo"}
 
-    container = member.role.container
+    container = kubeflow.dressed(job, member, attempt=0).role.container
     stated = {"MPIBOOTSTRAP_ATTEMPT": "0"}
     for each in container.get("env", []):
         if "valueFrom" not in each:

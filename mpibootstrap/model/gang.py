@@ -56,12 +56,15 @@ def enrol(pod: Json, job: JobSpec, attempt: int, site: Site) -> None:
     if queue := _kueue_queue(job):
         labels |= {KUEUE_QUEUE_LABEL: queue, "kueue.x-k8s.io/pod-group-name": group}
         annotations["kueue.x-k8s.io/pod-group-total-count"] = str(len(job.members))
-        # Or Kueue would keep the quota for replacements, which never come within an attempt.
-        annotations["kueue.x-k8s.io/retriable-in-group"] = "false"
+        # Or Kueue would keep the quota for replacements, where none come within an attempt.
+        annotations["kueue.x-k8s.io/retriable-in-group"] = str(job.independent).lower()
 
 
 def _kueue_queue(job: JobSpec) -> str:
     """A label on a template counts too: admitted one by one, the pods of two jobs could starve each other."""
+    if job.kubeflow and job.kind == job.kubeflow.kind:
+        # Kueue admits Kubeflow's kinds as a whole.
+        return ""
     labels = (role.template.get("metadata", {}).get("labels", {}) for role in job.roles)
     return job.kueue_queue or next(filter(None, (each.get(KUEUE_QUEUE_LABEL) for each in labels)), "")
 

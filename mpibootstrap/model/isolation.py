@@ -6,7 +6,7 @@ another policy has already restricted: for those, one more policy can only add.
 
 from collections.abc import Sequence
 
-from mpibootstrap.model import names, pods
+from mpibootstrap.model import names, pods, store
 from mpibootstrap.model.spec import JobSpec, Json, Site
 
 _DNS_NAMESPACES = ["kube-system", "openshift-dns"]
@@ -25,7 +25,8 @@ def policies(job: JobSpec, attempt: int, existing: Sequence[Json]) -> list[Json]
     found = [_policy(job, name, ingress)]
     for number, selector in enumerate(_restricting(job, attempt, existing)):
         both = {**selector, "matchLabels": {**selector.get("matchLabels", {}), **own}}
-        egress = {"podSelector": both, "policyTypes": ["Egress"], "egress": [{"to": peers}, _dns_rule()]}
+        rules = [{"to": peers + store.peers(job)}, _dns_rule()]
+        egress = {"podSelector": both, "policyTypes": ["Egress"], "egress": rules}
         found.append(_policy(job, f"{name}-egress-{number}", egress))
     return found
 

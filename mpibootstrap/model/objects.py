@@ -3,21 +3,22 @@
 import base64
 from collections.abc import Sequence
 
-from mpibootstrap.model import gang, isolation, names, pods
+from mpibootstrap.model import gang, isolation, kubeflow, names, pods, store
 from mpibootstrap.model.spec import JobSpec, Json, Member, Site
 
 
 def for_attempt(job: JobSpec, attempt: int, site: Site, key_files: dict[str, str]) -> list[Json]:
     """In the order of creation, as in a namespace that has no NetworkPolicy of its own."""
     members = [member_pod(job, member, attempt, site) for member in job.members]
-    return [*before_pods(job, attempt, site, key_files), *members]
+    return [*store.objects(job, site, ""), *before_pods(job, attempt, site, key_files), *members]
 
 
 def before_pods(
     job: JobSpec, attempt: int, site: Site, key_files: dict[str, str], policies: Sequence[Json] = ()
 ) -> list[Json]:
     """policies: the NetworkPolicies that the namespace already has."""
-    found = [attempt_secret(job, attempt, key_files), service(job)]
+    found = [] if job.independent else [attempt_secret(job, attempt, key_files)]
+    found += [service(job), *(kubeflow.service_of(job, each) for each in kubeflow.rendezvous_hosts(job))]
     if isolation.wanted(job, site):
         found += isolation.policies(job, attempt, policies)
     if gang.wanted(job, site):
@@ -27,6 +28,7 @@ def before_pods(
 
 def member_pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
     pod = pods.pod(job, member, attempt, site)
+    store.fit(pod, job)
     gang.enrol(pod, job, attempt, site)
     return pod
 
@@ -47,4 +49,7 @@ def service(job: JobSpec) -> Json:
         "publishNotReadyAddresses": True,
         "selector": {names.JOB_LABEL: job.name},
     }
-    return {"apiVersion": "v1", "kind": "Service", "metadata": names.metadata(job, job.name), "spec": spec}
+    meta = names.metadata(job, job.name)
+    if job.kubeflow:
+        meta["labels"]["app"] = job.name
+    return {"apiVersion": "v1", "kind": "Service", "metadata": meta, "spec": spec}

@@ -3,8 +3,9 @@
 import copy
 import dataclasses
 import posixpath
+import re
 
-from mpibootstrap.model import names, resources
+from mpibootstrap.model import kubeflow, names, resources
 from mpibootstrap.model.spec import JobSpec, Json, Member, Site
 from mpibootstrap.protocol import layout
 from mpibootstrap.protocol.settings import Settings, encode
@@ -18,7 +19,7 @@ _COPY_TARGET = "/mnt/agent"
 
 def agent_settings(job: JobSpec, member: Member, attempt: int) -> Settings:
     shared_address = any(role.template["spec"].get("hostNetwork") for role in job.roles)
-    return Settings(
+    plain = Settings(
         hosts=job.hosts,
         index=member.index,
         service=f"{job.name}.{job.namespace}.svc",
@@ -38,20 +39,19 @@ def agent_settings(job: JobSpec, member: Member, attempt: int) -> Settings:
         **(dataclasses.asdict(job.elastic) if job.elastic else {}),
         report_file=member.role.container.get("terminationMessagePath", layout.REPORT_FILE),
     )
+    return kubeflow.agent_settings(job, member, plain)
 
 
 def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
+    member = kubeflow.dressed(job, member, attempt)
     template = copy.deepcopy(member.role.template)
     spec = template["spec"]
     container = spec["containers"][0]
     _set_identity(spec, job, member, site)
-    _set_command(spec, job, member)
-    _add_variables(container, agent_settings(job, member, attempt))
-    _add_volumes(spec, job, member, attempt)
-    if job.inject_agent:
-        _inject_agent(spec, member, site)
-    if member.index == 0:
-        container.setdefault("startupProbe", _started_probe(job))
+    if job.independent:
+        _fit_alone(spec, job, member, site)
+    else:
+        _fit_agent(spec, job, member, attempt, site)
     # A container that dies before its agent can report still leaves its last lines.
     for each in (container, *spec.get("initContainers", ())):
         each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
@@ -59,9 +59,34 @@ def pod(job: JobSpec, member: Member, attempt: int, site: Site) -> Json:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
 
 
+def _fit_agent(spec: Json, job: JobSpec, member: Member, attempt: int, site: Site) -> None:
+    container = spec["containers"][0]
+    _set_command(spec, job, member)
+    _add_variables(container, agent_settings(job, member, attempt))
+    _add_volumes(spec, job, member, attempt)
+    if job.inject_agent:
+        _inject_agent(spec, member, site)
+    if member.index == 0:
+        container.setdefault("startupProbe", _started_probe(job))
+
+
+def _fit_alone(spec: Json, job: JobSpec, member: Member, site: Site) -> None:
+    """Old versions of PyTorch give up at once on a rendezvous host whose name does not resolve."""
+    if member.role.restart_policy != "ExitCode":
+        spec["restartPolicy"] = member.role.restart_policy
+    _add_shared_memory(spec)
+    hosts = kubeflow.rendezvous_hosts(job)
+    if hosts and member.index > 0:
+        service, seconds = f"{hosts[0].name}.{job.namespace}.svc", job.run_policy.startup_timeout_seconds
+        waiter = _our_container(spec["containers"][0], site, "--await-name", service, str(seconds))
+        spec["initContainers"] = [*spec.get("initContainers", []), waiter]
+        _add_pull_secrets(spec, site)
+
+
 def labels(job: JobSpec, member: Member, attempt: int) -> dict[str, str]:
     return {
         **member.role.template.get("metadata", {}).get("labels", {}),
+        **kubeflow.labels(job, member),
         names.JOB_LABEL: job.name,
         names.ATTEMPT_LABEL: str(attempt),
         names.ROLE_LABEL: member.role.name,
@@ -83,7 +108,7 @@ def _metadata(given: Json, job: JobSpec, member: Member, attempt: int) -> Json:
 def _set_identity(spec: Json, job: JobSpec, member: Member, site: Site) -> None:
     # Only the controller restarts anything, and then the whole group.
     spec |= {"hostname": member.name, "subdomain": job.name, "restartPolicy": "Never"}
-    if not (spec.get("serviceAccountName") or spec.get("serviceAccount")):
+    if not (job.kubeflow or spec.get("serviceAccountName") or spec.get("serviceAccount")):
         spec.setdefault("automountServiceAccountToken", False)
     if spec.get("hostNetwork") and spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst":
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
@@ -99,11 +124,15 @@ def _agent(job: JobSpec) -> list[str]:
 def _set_command(spec: Json, job: JobSpec, member: Member) -> None:
     container = spec["containers"][0]
     agent = _agent(job)
-    if member.index > 0 and not job.on_every_node:
+    own_line = job.on_every_node or (job.kubeflow and kubeflow.words(container))
+    if member.index > 0 and not own_line:
         container["command"] = agent
         container.pop("args", None)
     elif container.get("command"):
         container["command"] = [*agent, "--", *container["command"]]
+    elif job.kubeflow and re.fullmatch(r"(.*/)?sshd", "".join(container.get("args", [])[:1])):
+        # The runtime could not start an image that lacks it. An ENTRYPOINT still runs first.
+        container["args"] = [*agent, "--", *container["args"]]
     elif job.inject_agent:
         _hook_entrypoint(spec)
 
@@ -144,6 +173,10 @@ def _add_volumes(spec: Json, job: JobSpec, member: Member, attempt: int) -> None
     _add_volume(spec, "mpibootstrap-keys", keys, layout.KEYS_DIR)
     _add_volume(spec, "mpibootstrap-run", {"emptyDir": {"medium": "Memory"}}, layout.RUN_DIR)
     _add_volume(spec, "mpibootstrap-hostfile", {"emptyDir": {}}, posixpath.dirname(layout.HOSTFILE))
+    _add_shared_memory(spec)
+
+
+def _add_shared_memory(spec: Json) -> None:
     if not spec.get("hostIPC"):
         # The runtime's 64 MiB ends in bus errors.
         _add_volume(spec, "mpibootstrap-shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm")
@@ -172,6 +205,10 @@ def _inject_agent(spec: Json, member: Member, site: Site) -> None:
         shim = {"mountPath": f"/usr/local/bin/{program}", "subPath": f"shims/{program}", "readOnly": True}
         _mount(container, {"name": _BUNDLE_VOLUME, **shim})
     spec["initContainers"] = [*spec.get("initContainers", []), _copier(container, member, site)]
+    _add_pull_secrets(spec, site)
+
+
+def _add_pull_secrets(spec: Json, site: Site) -> None:
     secrets = spec.get("imagePullSecrets", [])
     missing = [{"name": name} for name in site.agent_pull_secrets if {"name": name} not in secrets]
     if missing:
@@ -179,16 +216,18 @@ def _inject_agent(spec: Json, member: Member, site: Site) -> None:
 
 
 def _copier(container: Json, member: Member, site: Site) -> Json:
-    copier: Json = {
+    copier = _our_container(container, site, "--copy-to", _COPY_TARGET, *["--worker"] * (member.index > 0))
+    return {**copier, "volumeMounts": [{"name": _BUNDLE_VOLUME, "mountPath": _COPY_TARGET}]}
+
+
+def _our_container(container: Json, site: Site, *arguments: str) -> Json:
+    ours: Json = {
         "name": names.INIT_CONTAINER,
         "image": site.agent_image,
         "imagePullPolicy": site.agent_pull_policy,
-        "command": [layout.BUNDLE_PROGRAM, "agent", "--copy-to", _COPY_TARGET],
-        "volumeMounts": [{"name": _BUNDLE_VOLUME, "mountPath": _COPY_TARGET}],
+        "command": [layout.BUNDLE_PROGRAM, "agent", *arguments],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
-    if member.index > 0:
-        copier["command"].append("--worker")
     # The same size and rights as the job's container: the pod's QoS class, its scheduling size and
     # the verdict of any quota or security policy stay as they were.
     sizes = {
@@ -197,10 +236,10 @@ def _copier(container: Json, member: Member, site: Site) -> Json:
         if (kept := _compute_only(container.get("resources", {}).get(side, {})))
     }
     if sizes:
-        copier["resources"] = sizes
+        ours["resources"] = sizes
     if "securityContext" in container:
-        copier["securityContext"] = copy.deepcopy(container["securityContext"])
-    return copier
+        ours["securityContext"] = copy.deepcopy(container["securityContext"])
+    return ours
 
 
 def _compute_only(amounts: Json) -> Json:

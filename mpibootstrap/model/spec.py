@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from mpibootstrap.model.files import Files
 from mpibootstrap.protocol import hostlist
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
 
@@ -23,6 +24,8 @@ class Role:
     prefix: str
     numbered: bool = True
     runs_ranks: bool = True
+    # Kubeflow's, where the pods are independent.
+    restart_policy: str = "Never"
 
     @property
     def hosts(self) -> str:
@@ -79,6 +82,21 @@ class Elastic:
 
 
 @dataclass(frozen=True)
+class Kubeflow:
+    """The conventions of an MPIJob or a PyTorchJob."""
+
+    kind: str
+    # MPIJob v1 and v1alpha2.
+    legacy: bool = False
+    keys_path: str = ""
+    implementation: str = "OpenMPI"
+    wait_for_ready: bool = False
+    survives_loss: bool = False
+    nproc_per_node: str = "auto"
+    elastic_policy: Json | None = None
+
+
+@dataclass(frozen=True)
 class JobSpec:
     api_version: str
     kind: str
@@ -93,6 +111,7 @@ class JobSpec:
     backend: str = ""
     master_port: int = 29500
     elastic: Elastic | None = None
+    files: Files | None = None
     ssh_port: int = 2222
     pinned_host_key: bool = True
     inject_agent: bool = True
@@ -102,6 +121,9 @@ class JobSpec:
     # From the job's kueue.x-k8s.io/queue-name label.
     kueue_queue: str = ""
     run_policy: RunPolicy = field(default_factory=RunPolicy)
+    kubeflow: Kubeflow | None = None
+    # What the manifest holds that has no effect.
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def members(self) -> tuple[Member, ...]:
@@ -118,6 +140,16 @@ class JobSpec:
     @property
     def on_every_node(self) -> bool:
         return self.launch in ON_EVERY_NODE
+
+    @property
+    def independent(self) -> bool:
+        """Each pod runs its own command, with no agent, and is restarted alone."""
+        return bool(self.kubeflow) and self.on_every_node
+
+    @property
+    def rigid(self) -> bool:
+        """Its size may change, but it cannot outlive a worker that it still wants."""
+        return bool(self.elastic and self.kubeflow and not self.kubeflow.survives_loss)
 
     @property
     def least_members(self) -> int:

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from mpibootstrap.model import files
 from mpibootstrap.model.spec import JobSpec, Json
 from mpibootstrap.protocol.report import Report
 
@@ -44,6 +45,8 @@ class Timeline:
     created: str = ""
     scheduled: str = ""
     addressed: str = ""
+    # The launcher was told to let workers go that are still there.
+    shrunk: str = ""
     # The first sign of a failure whose cause is not known yet.
     troubled: str = ""
     ended: str = ""
@@ -68,6 +71,8 @@ class JobStatus:
     disruptions: int = 0
     # Of the latest attempt that failed. It stays through a restart.
     failure: Failure | None = None
+    # The UIDs of the lost pods that restarts has counted and that are not gone yet.
+    replacing: tuple[str, ...] = ()
     # Set when pods ran nothing.
     warning: str = ""
     start_time: str = ""
@@ -75,6 +80,9 @@ class JobStatus:
     # Of the spec that this attempt's pods were built from.
     spec_hash: str = ""
     timeline: Timeline = Timeline()
+    # For a job with files: the state of their store, and since when.
+    store: files.Phase | None = None
+    store_time: str = ""
     observed_generation: int | None = None
     conditions: tuple[Condition, ...] = ()
 
@@ -93,7 +101,7 @@ def to_json(value: JobStatus | Failure | Timeline | Condition) -> Json:
         if isinstance(item, Failure | Timeline):
             item = to_json(item)
         elif isinstance(item, tuple):
-            item = [to_json(each) for each in item]
+            item = [each if isinstance(each, str) else to_json(each) for each in item]
         if item not in (None, "", [], {}):
             data[camel_case(field.name)] = item
     return data
@@ -108,6 +116,7 @@ def from_json(data: Json) -> JobStatus:
     fields["conditions"] = tuple(
         Condition(**_known(Condition, each)) for each in fields.get("conditions", ())
     )
+    fields["replacing"] = tuple(fields.get("replacing", ()))
     return JobStatus(**fields)
 
 

@@ -24,6 +24,7 @@ MPI_NOT_FOUND = "MPINotFound"
 PEER_UNREACHABLE = "PeerUnreachable"
 NOT_DISTRIBUTED = "NotDistributed"
 AGENT_ERROR = "AgentError"
+TIME_LIMIT = "TimeLimit"
 
 # These follow from something else, so they are the cause only when nothing else is found.
 PEER_LOST = "PeerLost"

@@ -4,6 +4,7 @@ Readers ignore keys that they do not know, so adding an optional key needs no ne
 """
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mpibootstrap.protocol import layout
@@ -40,6 +41,18 @@ class Settings(NamedTuple):
     min_nodes: int = 0
     max_nodes: int = 0
     max_restarts: int = 0
+    # Its size is that of the launcher's list of addresses. If also rigid, losing a worker ends it.
+    resizable: bool = False
+    rigid: bool = False
+    # What a worker does with a command. "start": starts it. "settle": also waits for its set-up.
+    worker_line: str = ""
+    # Where sshd answers too, unless the worker's command starts its own.
+    probed_ports: Sequence[int] = ()
+    # The hostfile's form where no MPI is found, and discover_hosts.sh with no slots.
+    hydra_hostfile: bool = False
+    bare_discovery: bool = False
+    # Only a guess made this pod the launcher of the others.
+    expects_mpirun: bool = False
     # A controller (or the embedded default) supplies the addresses and reads the report.
     managed: bool = True
     keys_dir: str = layout.KEYS_DIR
@@ -51,6 +64,10 @@ class Settings(NamedTuple):
     @property
     def on_every_node(self) -> bool:
         return self.launch in ON_EVERY_NODE
+
+    @property
+    def survives_loss(self) -> bool:
+        return bool(self.min_nodes) and not self.rigid
 
 
 def encode(settings: Settings) -> str:

@@ -11,6 +11,7 @@ from mpibootstrap._version import VERSION
 from mpibootstrap.cli.formats import dump
 from mpibootstrap.client import deployment
 from mpibootstrap.client.deployment import Options
+from mpibootstrap.kinds.served import KUBEFLOW
 
 IMAGE = "localhost/mpibootstrap"
 SOURCE = "Written by scripts/generate from mpibootstrap/client/deployment.py."
@@ -42,6 +43,14 @@ VALUES = {
         "A limit on requests a second. 0 keeps the controller's own.",
     ),
     "replicas": (Options.replicas, {"type": "integer", "minimum": 1}, "Controller pods, of which one leads."),
+    **{
+        kind.plural: (
+            "off",
+            {"enum": ["off", "marked", "all"]},
+            f"Which of Kubeflow's {kind.name}s to serve: marked (by managedBy) or all. Their CRD must exist.",
+        )
+        for kind in KUBEFLOW.values()
+    },
     "clusterResources": (
         True,
         {"type": "boolean"},
@@ -60,6 +69,8 @@ _MARKED = Options(
     gang_scheduler="_gangScheduler_",
     qps="_qps_",
     replicas="_replicas_",
+    mpijobs="_mpijobs_",
+    pytorchjobs="_pytorchjobs_",
 )
 # Lines that match, and the action that leaves them out or repeats them.
 _OPTIONAL = {
@@ -70,6 +81,11 @@ _OPTIONAL = {
     r".*--gang-scheduler=.*": "if .Values.gangScheduler",
     r".*--qps=.*": "if .Values.qps",
     r".*--isolate": "if .Values.isolate",
+    **{
+        lines: f'if ne .Values.{plural} "off"'
+        for plural in ("mpijobs", "pytorchjobs")
+        for lines in (rf".*--{plural}=.*", rf"- apiGroups:\n.*\n  resources:\n  - {plural}.*(\n  .*)+")
+    },
 }
 _EXPRESSIONS = {
     "image": 'required "Set image to where you pushed mpibootstrap\'s image." .Values.image',
@@ -105,6 +121,9 @@ def files() -> dict[str, str]:
         "namespace.yaml": _yaml(deployment.namespace(plain.namespace)),
         "access.yaml": _yaml(*deployment.access(plain)),
         "controller.yaml": _yaml(deployment.controller(plain)),
+        "kubeflow.yaml": _yaml(
+            *(obj for kind in KUBEFLOW.values() for obj in deployment.kubeflow_objects(kind))
+        ),
         "chart/Chart.yaml": _yaml(chart),
         "chart/files/cluster.yaml": _yaml(*deployment.shared()),
         "chart/values.yaml": "".join(

@@ -36,7 +36,7 @@ def _commands() -> str:
 def _flags(parser: argparse.ArgumentParser) -> list[tuple[str, ...]]:
     rows = []
     for action in parser._actions:
-        if action.dest != "help":
+        if action.dest != "help" and action.help != argparse.SUPPRESS:
             value = "|".join(action.choices) if action.choices else action.metavar or action.dest.upper()
             spelling = f"{', '.join(action.option_strings)} {'' if action.nargs == 0 else value}".strip()
             meaning = (action.help or f"default: {action.default}") % vars(action)

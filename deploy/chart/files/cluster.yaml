@@ -675,6 +675,59 @@ spec:
               isolate:
                 type: boolean
                 description: Add a NetworkPolicy that admits only the job's own pods. The controller's setting unless set.
+              files:
+                type: object
+                description: A folder that is uploaded to every pod, and whose changes can be fetched. Pods wait for the upload.
+                properties:
+                  path:
+                    type: string
+                    description: Where each pod has its copy. It is the working folder unless the container names one.
+                    maxLength: 1024
+                    x-kubernetes-validations:
+                    - rule: self.matches('^/[^/:][^:]*$')
+                      message: must be an absolute path below /, with no colon
+                  claimName:
+                    type: string
+                    description: A PersistentVolumeClaim for the store. With none, its files end with its pod.
+                    maxLength: 253
+                  keepSeconds:
+                    type: integer
+                    description: The store is removed this long after the job ends.
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 604800
+                  uploadTimeoutSeconds:
+                    type: integer
+                    description: The job fails if the upload is not complete in this time.
+                    minimum: 1
+                    maximum: 2147483647
+                    default: 14400
+                  resources:
+                    type: object
+                    description: The store's size, where a LimitRange refuses the default one.
+                    properties:
+                      requests:
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                          ephemeral-storage:
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      limits:
+                        type: object
+                        properties:
+                          cpu:
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            x-kubernetes-preserve-unknown-fields: true
+                          ephemeral-storage:
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                required:
+                - path
               runPolicy:
                 type: object
                 description: Restarts, deadlines, clean-up and queueing.
@@ -761,6 +814,364 @@ spec:
                         minimum: 1
                         maximum: 2147483647
                 default: {}
+              kubeflow:
+                type: object
+                description: Keeps the pod names, labels and variables of a Kubeflow kind. mpibootstrap convert writes it.
+                properties:
+                  kind:
+                    type: string
+                    description: Whose conventions.
+                    enum:
+                    - MPIJob
+                    - PyTorchJob
+                  legacy:
+                    type: boolean
+                    description: 'MPIJob: as v1 and v1alpha2, whose workers start no sshd.'
+                  sshAuthMountPath:
+                    type: string
+                    description: 'MPIJob: the job''s client key is also mounted here.'
+                  mpiImplementation:
+                    type: string
+                    description: 'MPIJob: the hostfile''s form where no MPI is found.'
+                    enum:
+                    - OpenMPI
+                    - Intel
+                    - MPICH
+                  runLauncherAsWorker:
+                    type: boolean
+                    description: 'MPIJob: the launcher runs ranks too.'
+                  waitForWorkersReady:
+                    type: boolean
+                    description: 'MPIJob: the command also waits for the workers'' probes.'
+                  elastic:
+                    type: boolean
+                    description: 'MPIJob: a lost worker is replaced alone, as for Horovod.'
+                  master:
+                    type: object
+                    description: 'PyTorchJob: node 0 is the Master.'
+                    properties:
+                      restartPolicy:
+                        type: string
+                        description: As restartPolicy, for the Master.
+                        enum:
+                        - OnFailure
+                        - Never
+                        - Always
+                        - ExitCode
+                        default: OnFailure
+                      template:
+                        type: object
+                        description: The Master's pod template, where it differs from the Workers'.
+                        properties:
+                          metadata:
+                            type: object
+                            properties:
+                              labels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              annotations:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                            x-kubernetes-preserve-unknown-fields: true
+                          spec:
+                            type: object
+                            properties:
+                              containers:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      maxLength: 63
+                                      x-kubernetes-validations:
+                                      - rule: self != 'mpibootstrap'
+                                        message: the name mpibootstrap is taken by the agent's init container
+                                    image:
+                                      type: string
+                                      minLength: 1
+                                    command:
+                                      type: array
+                                      items:
+                                        type: string
+                                    args:
+                                      type: array
+                                      items:
+                                        type: string
+                                    workingDir:
+                                      type: string
+                                    env:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                        - name
+                                    resources:
+                                      type: object
+                                      properties:
+                                        limits:
+                                          type: object
+                                          properties:
+                                            cpu:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            memory:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            ephemeral-storage:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        requests:
+                                          type: object
+                                          properties:
+                                            cpu:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            memory:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            ephemeral-storage:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          mountPath:
+                                            type: string
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                        - name
+                                        - mountPath
+                                    terminationMessagePath:
+                                      type: string
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                  - name
+                                  - image
+                                minItems: 1
+                                maxItems: 256
+                              initContainers:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      maxLength: 63
+                                      x-kubernetes-validations:
+                                      - rule: self != 'mpibootstrap'
+                                        message: the name mpibootstrap is taken by the agent's init container
+                                    image:
+                                      type: string
+                                      minLength: 1
+                                    command:
+                                      type: array
+                                      items:
+                                        type: string
+                                    args:
+                                      type: array
+                                      items:
+                                        type: string
+                                    workingDir:
+                                      type: string
+                                    env:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                        - name
+                                    resources:
+                                      type: object
+                                      properties:
+                                        limits:
+                                          type: object
+                                          properties:
+                                            cpu:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            memory:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            ephemeral-storage:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        requests:
+                                          type: object
+                                          properties:
+                                            cpu:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            memory:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            ephemeral-storage:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          mountPath:
+                                            type: string
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                        - name
+                                        - mountPath
+                                    terminationMessagePath:
+                                      type: string
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                  - name
+                                  - image
+                                maxItems: 256
+                              volumes:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      maxLength: 63
+                                      x-kubernetes-validations:
+                                      - rule: '!self.startsWith(''mpibootstrap-'')'
+                                        message: names that start with mpibootstrap- are taken by the agent's volumes
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                  - name
+                                maxItems: 1024
+                              imagePullSecrets:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                  x-kubernetes-preserve-unknown-fields: true
+                              dnsConfig:
+                                type: object
+                                properties:
+                                  searches:
+                                    type: array
+                                    items:
+                                      type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                              nodeSelector:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              resources:
+                                type: object
+                                properties:
+                                  limits:
+                                    type: object
+                                    properties:
+                                      cpu:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      memory:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      ephemeral-storage:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  requests:
+                                    type: object
+                                    properties:
+                                      cpu:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      memory:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      ephemeral-storage:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              hostNetwork:
+                                type: boolean
+                              hostIPC:
+                                type: boolean
+                              hostPID:
+                                type: boolean
+                              shareProcessNamespace:
+                                type: boolean
+                              terminationGracePeriodSeconds:
+                                type: integer
+                                minimum: 0
+                                maximum: 2147483647
+                            x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - containers
+                        required:
+                        - spec
+                  restartPolicy:
+                    type: string
+                    description: 'PyTorchJob with launch: EveryNode: what follows a Worker''s failure. OnFailure unless set.'
+                    enum:
+                    - OnFailure
+                    - Never
+                    - Always
+                    - ExitCode
+                  nprocPerNode:
+                    type: string
+                    description: 'PyTorchJob: PET_NPROC_PER_NODE. auto unless set.'
+                    maxLength: 63
+                  elasticPolicy:
+                    type: object
+                    properties:
+                      minReplicas:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      maxReplicas:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      maxRestarts:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                      rdzvBackend:
+                        type: string
+                      rdzvHost:
+                        type: string
+                      rdzvPort:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                      rdzvId:
+                        type: string
+                      rdzvConf:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - key
+                          - value
+                      standalone:
+                        type: boolean
+                    description: 'PyTorchJob: as in that kind.'
+                required:
+                - kind
             required:
             - numNodes
             - template
@@ -780,7 +1191,10 @@ spec:
             - rule: '!has(self.elastic) || (self.elastic.minNodes <= self.numNodes && self.numNodes <= self.elastic.maxNodes)'
               message: must be from elastic.minNodes to elastic.maxNodes
               fieldPath: .numNodes
-            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.elastic) || (has(self.numNodes) ? has(oldSelf.numNodes) && self.numNodes == oldSelf.numNodes : !has(oldSelf.numNodes)))'
+            - rule: '!has(self.kubeflow) || (!has(self.elastic) && !has(self.files) && self.agent.source == ''Inject'' && (self.kubeflow.kind == ''MPIJob'' ? self.launch == ''Command'' : self.launch in [''Command'', ''EveryNode''] && !has(self.launcher)))'
+              message: 'cannot go with elastic, files or agent.source: Image. MPIJob needs launch: Command. PyTorchJob needs launch: Command or EveryNode, and no launcher'
+              fieldPath: .kubeflow
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.elastic) || has(self.kubeflow) || (has(self.numNodes) ? has(oldSelf.numNodes) && self.numNodes == oldSelf.numNodes : !has(oldSelf.numNodes)))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .numNodes
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.numProcPerNode) ? has(oldSelf.numProcPerNode) && self.numProcPerNode == oldSelf.numProcPerNode : !has(oldSelf.numProcPerNode))'
@@ -816,12 +1230,18 @@ spec:
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.isolate) ? has(oldSelf.isolate) && self.isolate == oldSelf.isolate : !has(oldSelf.isolate))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .isolate
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.kubeflow) ? has(oldSelf.kubeflow) && self.kubeflow == oldSelf.kubeflow : !has(oldSelf.kubeflow))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .kubeflow
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.startupTimeoutSeconds) ? has(oldSelf.runPolicy.startupTimeoutSeconds) && self.runPolicy.startupTimeoutSeconds == oldSelf.runPolicy.startupTimeoutSeconds : !has(oldSelf.runPolicy.startupTimeoutSeconds))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .runPolicy.startupTimeoutSeconds
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.schedulingPolicy) ? has(oldSelf.runPolicy.schedulingPolicy) && self.runPolicy.schedulingPolicy == oldSelf.runPolicy.schedulingPolicy : !has(oldSelf.runPolicy.schedulingPolicy))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .runPolicy.schedulingPolicy
+            - rule: 'has(self.files) ? has(oldSelf.files) && self.files.path == oldSelf.files.path && (has(self.files.claimName) ? self.files.claimName : '''') == (has(oldSelf.files.claimName) ? oldSelf.files.claimName : '''') : !has(oldSelf.files)'
+              message: cannot be added or removed, and its path and claimName cannot change; make the job again
+              fieldPath: .files
           status:
             type: object
             properties:
@@ -863,6 +1283,10 @@ spec:
                     type: integer
                   output:
                     type: string
+              replacing:
+                type: array
+                items:
+                  type: string
               warning:
                 type: string
               startTime:
@@ -882,12 +1306,19 @@ spec:
                     type: string
                   addressed:
                     type: string
+                  shrunk:
+                    type: string
                   troubled:
                     type: string
                   ended:
                     type: string
                   released:
                     type: string
+              store:
+                type: string
+                description: One of Uploading, Ready, Recovering, Released, Expired, Lost.
+              storeTime:
+                type: string
               observedGeneration:
                 type: integer
               conditions:

@@ -96,6 +96,60 @@ rules:
   - workloads
   verbs:
   - delete
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+{{- end }}
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs/status
+  verbs:
+  - patch
+{{- end }}
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs/finalizers
+  verbs:
+  - update
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/status
+  verbs:
+  - patch
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/finalizers
+  verbs:
+  - update
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -244,6 +298,60 @@ rules:
   - workloads
   verbs:
   - delete
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+{{- end }}
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs/status
+  verbs:
+  - patch
+{{- end }}
+{{- if ne .Values.mpijobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs/finalizers
+  verbs:
+  - update
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/status
+  verbs:
+  - patch
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/finalizers
+  verbs:
+  - update
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -54,6 +54,12 @@ spec:
 {{- if .Values.qps }}
         - --qps={{ .Values.qps }}
 {{- end }}
+{{- if ne .Values.mpijobs "off" }}
+        - --mpijobs={{ .Values.mpijobs }}
+{{- end }}
+{{- if ne .Values.pytorchjobs "off" }}
+        - --pytorchjobs={{ .Values.pytorchjobs }}
+{{- end }}
 {{- if .Values.isolate }}
         - --isolate
 {{- end }}
