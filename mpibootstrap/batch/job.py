@@ -20,6 +20,23 @@ NAME_ANNOTATION = "mpibootstrap.dev/batch-name"
 # No counter is shared, so an ID is drawn from these. They are within what Slurm itself gives.
 IDS = range(10_000_000, 67_000_000)
 
+# Options that the script, and its srun, learn of only by a variable.
+_VARIABLES = {
+    "threads": "OMP_NUM_THREADS",
+    **{
+        key: f"SLURM_{key.upper().replace('-', '_')}"
+        for key in (
+            "gpus",
+            "gpus-per-task",
+            "cpus-per-gpu",
+            "mem-per-cpu",
+            "mem-per-gpu",
+            "distribution",
+            "overcommit",
+        )
+    },
+}
+
 
 class Submission(NamedTuple):
     script: str
@@ -53,8 +70,8 @@ def outline(
     container.pop("args", None)
     container["image"] = image
     container["command"] = [batch.PROGRAM, *map(_literal, arguments or request.get("arguments", ()))]
-    if request.has("threads"):
-        variables = {**variables, "OMP_NUM_THREADS": str(request.get("threads"))}
+    handed_down = {name: str(request.get(key)) for key, name in _VARIABLES.items() if request.has(key)}
+    variables = {**variables, **handed_down}
     kept = [each for each in container.get("env", ()) if each["name"] not in variables]
     container["env"] = kept + [{"name": key, "value": _literal(value)} for key, value in variables.items()]
     container["resources"] = _resources(container.get("resources", {}), request, shape)

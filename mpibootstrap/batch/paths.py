@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mpibootstrap.batch import pbs
-from mpibootstrap.batch.request import IGNORED, MAPPED, REFUSED, Request
+from mpibootstrap.batch.request import IGNORED, REFUSED, Request
 
 
 class Folder(NamedTuple):
@@ -76,6 +76,7 @@ def _stream(request: Request, key: str, default: str, folder: Folder, workdir: s
     there = None if pattern.startswith(("~", "$")) else folder.translate(path)
     if there is None:
         name = posixpath.basename(pattern)
-        request.judge(key, MAPPED, f"it is outside the submit folder, so the file is ./{name}")
+        if request.has(key):
+            request.warn(key, f"it is outside the submit folder, so the file is ./{name}")
         return name if workdir == folder.path else posixpath.join(folder.in_pods, name)
     return there if base or posixpath.isabs(pattern) else pattern

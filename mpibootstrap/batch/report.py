@@ -15,7 +15,8 @@ def lines(entries: Iterable[Entry], source: str, quiet: bool = False) -> Iterato
     seen: Counter[str] = Counter()
     for entry in sorted(entries, key=lambda entry: (entry.line == COMMAND_LINE, entry.line)):
         seen[entry.verdict] += 1
-        if quiet and entry.verdict in (MAPPED, IGNORED):
+        typed = entry.line == COMMAND_LINE and entry.verdict == MAPPED
+        if typed or (quiet and entry.verdict in (MAPPED, IGNORED)):
             continue
         if entry.verdict != WARNING or seen[WARNING] <= _MAX_WARNINGS:
             place = f"{source}:{entry.line}" if entry.line else "command line"

@@ -9,6 +9,7 @@ COMMAND_LINE = 0
 
 MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu", "mem-per-task", "mem-per-job")
 GPUS = ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+OTHER_DEVICES = "gres"
 
 
 @dataclass
@@ -86,4 +87,4 @@ class Request:
 def _overrides(new: Entry, old: Entry) -> bool:
     if new.key == old.key or (new.key in MEMORY and old.key in MEMORY):
         return True
-    return new.key in GPUS and old.key in GPUS and new.line == COMMAND_LINE != old.line
+    return new.key in GPUS and old.key in (*GPUS, OTHER_DEVICES) and new.line == COMMAND_LINE != old.line

@@ -48,17 +48,27 @@ _MISSING = {
 }
 
 
-def of(text: str, folder: Folder) -> list[Entry]:
+def calls_mpirun(text: str) -> bool:
+    return bool(re.search(r"(?m)^[^#\n]{0,200}\bmpi(run|exec)\b", text))
+
+
+def of(text: str, folder: Folder, slots: int) -> list[Entry]:
     """Each finding once, at its first line."""
     first = text.partition("\n")[0]
     if first.startswith("#!") and not re.search(r"sh\b", first):
         return []
     found: dict[tuple[str, str], Entry] = {}
     commands = list(_commands(text))
-    mentions = "\n".join(word for _, _, words in commands for word in words)
+    # A hostfile that another command names may be written by it.
+    others = [words for _, _, words in commands if not _LAUNCHER.fullmatch(_split(words)[0])]
+    mentions = {posixpath.basename(word.rpartition("=")[2]) for words in others for word in words}
+    slots = 0 if "oversubscribe" in text.lower() else slots
     moved = False
     for line, sure, words in commands:
-        entries = [*_paths(line, words, folder, moved), *_launch(line, words, folder, mentions, sure)]
+        entries = [*_paths(line, words, folder, moved), *_program(line, words)]
+        for launch in _launcher_flags(words):
+            entries += _flag(line, *launch, slots)
+            entries += _old_hosts(line, *launch, folder, mentions, sure)
         for entry in entries:
             found.setdefault((entry.text, entry.verdict), entry)
         moved |= words[0] in ("cd", "pushd") and not re.search(r"_O_WORKDIR|_SUBMIT_DIR", words[-1])
@@ -107,14 +117,29 @@ def _paths(line: int, words: list[str], folder: Folder, moved: bool) -> Iterator
                 yield Entry(line, path, WARNING, outside)
 
 
-def _launch(line: int, words: list[str], folder: Folder, mentions: str, sure: bool) -> Iterator[Entry]:
+def _split(words: list[str]) -> tuple[str, list[str]]:
+    """The program's name, and its arguments."""
     start = next((index for index, word in enumerate(words) if not _BEFORE_COMMAND.fullmatch(word)), 0)
-    program, rest = posixpath.basename(words[start]), words[:start:-1]
+    return posixpath.basename(words[start]), words[start + 1 :]
+
+
+def _program(line: int, words: list[str]) -> Iterator[Entry]:
+    program, rest = _split(words)
+    if any("\xa0" in word for word in words):
+        yield Entry(
+            line, "U+00A0", WARNING, "to a shell, a no-break space is part of a word. Type a plain one"
+        )
     if program in _MISSING:
         yield Entry(line, program, WARNING, _MISSING[program])
     if program == "srun" and any(word.startswith("--container-") for word in rest):
         why = "Pyxis's flags mean nothing in a pod. Remove them, and name the image with --image"
         yield Entry(line, "srun --container-...", WARNING, why)
+
+
+def _launcher_flags(words: list[str]) -> Iterator[tuple[str, str, str]]:
+    """The launcher, a flag and its value, up to the user's program, whose flags are its own."""
+    program, rest = _split(words)
+    rest.reverse()
     while _LAUNCHER.fullmatch(program) and rest and rest[-1].startswith(("-", "$")):
         flag, equals, value = rest.pop().partition("=")
         if flag.startswith("$"):
@@ -122,33 +147,33 @@ def _launch(line: int, words: list[str], folder: Folder, mentions: str, sure: bo
         if not equals and flag not in _NO_VALUE.split():
             for _ in range(2 if flag in _TWO_VALUES else 1):
                 value = rest.pop() if rest and not rest[-1].startswith("-") else ""
-        if flag in _VENDOR_OF:
-            yield Entry(line, f"{program} {flag}", WARNING, _vendor_only(flag))
-        elif flag in (*_HOSTS, *_HOSTFILES) and value and not re.search("[$`]", value):
-            yield from _old_hosts(Entry(line, f"{program} {flag} {value}", "", ""), folder, mentions, sure)
+        yield program, flag, value
 
 
-def _vendor_only(flag: str) -> str:
-    if _VENDOR_OF[flag] in ("HPE's PALS", "IBM Spectrum MPI"):
-        return f"a flag of {_VENDOR_OF[flag]}, which the image's MPI may refuse"
-    return f"a flag of {_VENDOR_OF[flag]}, so the image needs that MPI"
+def _flag(line: int, program: str, flag: str, value: str, slots: int) -> Iterator[Entry]:
+    if vendor := _VENDOR_OF.get(flag):
+        yield Entry(line, f"{program} {flag}", WARNING, f"only {vendor} has this flag. Check the image's MPI")
+    elif flag in ("-n", "-np", "--np") and re.fullmatch("[0-9]{1,9}", value) and 0 < slots < int(value):
+        why = f"that is more than the job's tasks: {slots}. Give --ntasks={value}, and --nodes"
+        yield Entry(line, f"{program} {flag} {value}", WARNING, why)
 
 
-def _old_hosts(entry: Entry, folder: Folder, mentions: str, sure: bool) -> Iterator[Entry]:
-    _, flag, value = entry.text.split(" ", 2)
-    fix = f"Remove {flag}: the launcher knows the job's pods"
+def _old_hosts(
+    line: int, program: str, flag: str, value: str, folder: Folder, mentions: set[str], sure: bool
+) -> Iterator[Entry]:
+    if flag not in (*_HOSTS, *_HOSTFILES) or not value or re.search("[$`\0]", value):
+        return
+    text, fix = f"{program} {flag} {value}", f"Remove {flag}: {program} knows the job's pods"
     if flag in _HOSTS:
         hosts = value.split(",")
-    elif value == "/etc/mpi/hostfile" or mentions.count(posixpath.basename(value)) > 1:
-        # The script may write it first.
+    elif value == "/etc/mpi/hostfile" or posixpath.basename(value) in mentions:
         return
     elif (content := folder.read(posixpath.join(folder.path, value))) is None:
-        yield Entry(entry.line, entry.text, WARNING, f"there is no such file here. {fix}")
+        yield Entry(line, text, WARNING, f"there is no such file here. {fix}")
         return
     else:
         hosts = re.findall(r"(?m)^[ \t]*(?:rank +[0-9]+=)?([\w.-]+)", content)
     names = (host.partition(":")[0] for host in hosts)
     old = [name for name in names if name not in ("localhost", "127.0.0.1", "") and not name.startswith("+")]
     if old:
-        why = f"{old[0]} is a host of the old cluster. {fix}"
-        yield Entry(entry.line, entry.text, REFUSED if sure else WARNING, why)
+        yield Entry(line, text, REFUSED if sure else WARNING, f"{old[0]} is a host of the old cluster. {fix}")

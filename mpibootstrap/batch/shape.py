@@ -23,9 +23,17 @@ class Shape(NamedTuple):
     gpu_type: GpuType
 
 
-def of(request: Request, partition: Partition, local: bool = False) -> Shape:
-    """What does not add up is refused in the request."""
+def of(request: Request, partition: Partition, local: bool = False, mpirun: bool = False) -> Shape:
+    """What does not add up is refused in the request. mpirun: the script calls it."""
     per_node = _tasks_per_node(request)
+    if (
+        mpirun
+        and request.scheduler == "slurm"
+        and request.has("exclusive")
+        and not request.has(*_TASKS, *GPUS)
+    ):
+        # With no count of tasks, srun starts one on each node, but mpirun one on each CPU.
+        per_node = per_node or partition.node.cpus // request.get("cpus-per-task", 1)
     nodes = _nodes(request, partition, per_node)
     tasks = _tasks(request, nodes, per_node)
     slots = _up(tasks, nodes)
@@ -42,7 +50,7 @@ def of(request: Request, partition: Partition, local: bool = False) -> Shape:
     elif local or request.has(*_TASKS, "cpus-per-task", "cpus-per-gpu", "mincpus"):
         request.judge("exclusive", IGNORED, f"{_NO_SIZE}, so a pod has only the CPUs and GPUs asked for")
     else:
-        why = f"{_NO_SIZE}, so a pod would have 1 CPU. Give --cpus-per-task or --ntasks-per-node"
+        why = f"{_NO_SIZE}, so a pod would have 1 CPU. Give -c or --ntasks-per-node, and any GPUs with --gres"
         request.judge("exclusive", REFUSED, why)
     memory = _memory(request, partition, nodes, slots, cpus, gpus)
     for amount, most, unit, keys in (

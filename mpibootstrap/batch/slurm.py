@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from mpibootstrap.batch import values
-from mpibootstrap.batch.request import IGNORED, MAPPED, REFUSED, Entry, Rule
+from mpibootstrap.batch.request import IGNORED, MAPPED, OTHER_DEVICES, REFUSED, Entry, Rule
 
 NO_ARRAYS = "job arrays are not supported. Submit one job for each index, in a loop"
 NO_DEPENDENCIES = "dependencies are not supported. Submit with --wait, then submit the next job"
@@ -50,7 +50,7 @@ RULES = {
     "cpus-per-task": Rule(MAPPED, "CPUs for each task: {}", values.count),
     "cpus-per-gpu": Rule(MAPPED, "CPUs for each GPU: {}", values.count),
     "mincpus": Rule(MAPPED, "CPUs in each pod: at least {}", values.count),
-    "overcommit": _flag(True, "each pod gets the CPUs of one task"),
+    "overcommit": _flag(1, "each pod gets the CPUs of one task"),
     "exclusive": _flag(True, "each pod is a whole node"),
     "mem": Rule(MAPPED, "memory in each pod: {} MiB", values.slurm_mebibytes),
     "mem-per-cpu": Rule(MAPPED, "memory for each CPU: {} MiB", values.slurm_mebibytes),
@@ -116,7 +116,12 @@ RULES = {
 }
 # Each stands for several of those above.
 LISTS = ("gres", "tres-per-task")
-ALIASES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir", "cluster": "clusters"}
+ALIASES = {
+    "tasks-per-node": "ntasks-per-node",
+    "workdir": "chdir",
+    "cluster": "clusters",
+    "share": "oversubscribe",
+}
 _LETTERS = """A:account a:array B:extra-node-info b:begin C:constraint c:cpus-per-task D:chdir d:dependency
 e:error F:nodefile G:gpus H:hold i:input J:job-name k:no-kill L:licenses M:clusters m:distribution N:nodes
 n:ntasks O:overcommit o:output p:partition Q:quiet q:qos S:core-spec s:oversubscribe t:time v:verbose W:wait
@@ -170,6 +175,8 @@ def option(line: int, text: str, name: str, value: str) -> Iterator[Entry]:
         yield Entry(line, text, IGNORED, PLACEMENT)
     elif name == "distribution" and value.startswith("arbitrary"):
         yield Entry(line, text, REFUSED, "it follows a list of the old cluster's hosts. Use block", name)
+    elif name == "distribution" and value.startswith("cyclic"):
+        yield Entry(line, text, MAPPED, "srun deals its tasks to the nodes in turn", name, "cyclic")
     elif name == "export":
         yield RULES[name].entry(line, without_values(text), name, value)
     else:
@@ -198,8 +205,8 @@ def _resources(line: int, name: str, value: str) -> Iterator[Entry]:
         elif kind in _SOFT_GRES:
             yield Entry(line, text, IGNORED, "a pod has what the partition's template gives it")
         else:
-            why = "only gpu is known. Put other devices in a partition's template, and give --gres=none"
-            yield Entry(line, text, REFUSED, why, key)
+            why = "only gpu is known. Put other devices in a partition's template, and override --gres"
+            yield Entry(line, text, REFUSED, why, OTHER_DEVICES)
 
 
 def _long_name(typed: str) -> str:

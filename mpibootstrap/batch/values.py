@@ -23,8 +23,8 @@ class Gpus(NamedTuple):
     amount: int
     type: str = ""
 
-    def __format__(self, spec: str) -> str:
-        return f"{self.amount} {self.type}".strip()
+    def __str__(self) -> str:
+        return f"{self.type}:{self.amount}".lstrip(":")
 
 
 class Signal(NamedTuple):

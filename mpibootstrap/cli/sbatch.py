@@ -80,7 +80,7 @@ def _manifest(
     """Shows the report, and raises InvalidJob if it refuses anything."""
     known, origin = _site(args, connect) or (None, "")
     partition = site.choose(request, known)
-    size = shape.of(request, partition, args.local)
+    size = shape.of(request, partition, args.local, review.calls_mpirun(submission.script))
     image = request.get("image") or partition.image or builder.NO_IMAGE
     variables = exports.of(request, submission.script, os.environ)
     with manifests.blame(source):
@@ -91,7 +91,7 @@ def _manifest(
     folder = paths.Folder(here, in_pods, job.mounts(manifest), args.local, os.path.isdir, _start_of)
     with manifests.blame(source):
         job.complete(manifest, request, submission, partition, size, folder)
-    request.entries += review.of(submission.script, folder)
+    request.entries += review.of(submission.script, folder, size.tasks)
 
     for line in report.lines(request.entries, source, request.has("quiet")):
         formats.note(line)

@@ -84,7 +84,7 @@ def parse(data: bytes) -> Site:
     if len(found) != 1 or not isinstance(found[0], dict):
         raise InvalidJob("a site file is one YAML mapping, with version and partitions.")
     given = found[0]
-    if given.get("version") not in (None, VERSION):
+    if isinstance(given.get("version"), int) and given["version"] != VERSION:
         raise InvalidJob(f"version is {show(given['version'])}, and this mpibootstrap reads only {VERSION}.")
     # `debug:` with nothing after it is a partition, or a type of GPU, with every default.
     for each in _fill(given.get("partitions")):

@@ -1,0 +1,152 @@
+"""What sbatch takes from this machine and from the site file, and what it says of a script's commands."""
+
+import pytest
+
+from tests.support.submitting import SITE, dry_run, pbs, slurm
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+READS = 'OWN=1\nrun $STEPS ${GRID:-8} "$PATH" $HOME $HF_TOKEN $DATABASE $OWN\n# $UNREAD'
+
+
+@pytest.mark.parametrize(
+    ("script", "passed"),
+    [
+        (slurm(body=READS), {"STEPS": "$$(5)", "GRID": "4"}),
+        (slurm("--export=NONE", body=READS), {}),
+        (slurm("--export=UNREAD,A=1", "--export=GRID,PATH,B=2", body=READS), {"GRID": "4", "B": "2"}),
+        (slurm("--export=ALL,GRID=2,UNREAD", body=READS), {"STEPS": "$$(5)", "GRID": "2", "UNREAD": "u"}),
+        (pbs("-N a", body=READS), {}),
+        (pbs("-V", body=READS), {"STEPS": "$$(5)", "GRID": "4"}),
+        (pbs("-v \"A='x,y',GRID\"", "-v B=", body=READS), {"A": "x,y", "GRID": "4", "B": ""}),
+    ],
+)
+def test_only_variables_that_are_read_or_listed_are_passed(script, passed, monkeypatch):
+    own = {"STEPS": "$(5)", "GRID": "4", "UNREAD": "u", "OWN": "x", "HF_TOKEN": "hunter2"}
+    for name, value in {**own, "DATABASE": "postgres://me:hunter2@db/x"}.items():
+        monkeypatch.setenv(name, value)
+    result = dry_run(script)
+    assert result.variables == passed
+    assert "hunter2" not in f"{result.manifest}{result.stderr}"
+    assert ("--export=ALL,HF_TOKEN" in result.stderr) == ("STEPS" in passed)
+
+
+def test_a_secret_that_is_listed_is_passed_but_never_shown(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hunter2")
+    result = dry_run("true", "--export=HF_TOKEN,OTHER=hunter3")
+    assert result.variables == {"HF_TOKEN": "hunter2", "OTHER": "hunter3"}
+    assert "hunter" not in result.stderr
+
+
+def test_what_belongs_to_the_old_cluster_is_pointed_out(tmp_path):
+    script = f"""#!/bin/bash
+source ~/.bashrc
+cd $SCRATCH/run  # not /comment/only
+/usr/bin/time ./a.out --in=/scratch/me/in.dat /data/set {tmp_path}/own https://example.com/a/b >/dev/null
+OMP_NUM_THREADS=1 mpirun -genv A b \\
+    --mca btl tcp -np 64 ./a.out -x -H 5
+cat <<END
+aprun /in/a/document
+END
+aprun -n 4 ./a.out; echo "see /old/docs"
+scontrol show hostnames > made; mpirun -hostfile made -machinefile $PBS_NODEFILE -H localhost ./a.out
+if [ -n "$OLD" ]; then
+    mpirun -H n1,n2 ./a.out
+fi
+make\xa0all
+"""
+    result = dry_run(script, "--volume", "data:/data")
+    assert result.code == 0
+    assert [tuple(each.split(": ")[:2]) for each in result.reported("warning")] == [
+        ("2", "~/.bashrc"),
+        ("3", "$SCRATCH/run"),
+        ("4", "/scratch/me/in.dat"),
+        ("5", "mpirun -genv"),
+        ("5", "mpirun --mca"),
+        ("5", "mpirun -np 64"),
+        ("10", "aprun"),
+        ("13", "mpirun -H n1,n2"),
+        ("15", "U+00A0"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "flag", ["-H old1:4,old2:4", "--host=old1", "--hostfile hosts", "-machinefile ./hosts"]
+)
+def test_the_old_clusters_hosts_are_refused_with_what_to_change(flag, tmp_path):
+    (tmp_path / "hosts").write_text("# ours\nold1 slots=4\n")
+    result = dry_run(f"#!/bin/sh\n/opt/mpi/bin/mpirun -np 1 {flag} ./a.out\nmpirun {flag} ./b.out\n")
+    assert result.code == 1
+    assert result.reported("refused")[0].startswith("2: ")
+    assert "old1 is a host of the old cluster. Remove -" in result.reported("refused")[0]
+
+
+@pytest.mark.parametrize(
+    ("script", "size"),
+    [
+        (slurm("-n 100"), (2, 100, 50, "50", "102400Mi")),
+        (slurm("-N 2 --exclusive"), (2, 2, 1, "62", "126976Mi")),
+        (slurm("-N 2 -c 2 --exclusive", body="mpirun ./a.out"), (2, 62, 31, "62", "126976Mi")),
+        (slurm("-p other,gpu --exclusive --mem=0"), (1, 1, 1, "94", "921600Mi", "8")),
+        (slurm("-p gpu -G 16"), (2, 2, 1, "1", "8")),
+        (slurm("-p gpu -n 16 --gpus-per-task=1"), (2, 16, 8, "8", "8")),
+        (pbs("-q gpu@server -l select=2,place=scatter:excl"), (2, 2, 1, "94", "8")),
+    ],
+)
+def test_a_partition_gives_the_size_of_a_node(script, size):
+    assert dry_run(script, site=SITE).size == size
+
+
+def test_a_partition_gives_the_template_the_image_and_the_gpu_types():
+    result = dry_run(slurm("-p gpu --gres=gpu:A100:2"), site=SITE, image="")
+    pod = result.manifest["spec"]["template"]["spec"]
+    assert pod["nodeSelector"] == {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
+    assert (pod["tolerations"][0]["key"], result.container["image"]) == (
+        "nvidia.com/gpu",
+        "localhost/pytorch:dev",
+    )
+    assert result.manifest["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "gpu"
+    slices = dry_run(slurm("-p gpu --gpus=1g.10gb:1"), site=SITE).container
+    assert (slices["image"], slices["resources"]["limits"]["nvidia.com/mig-1g.10gb"]) == ("some-image", "1")
+    shared = dry_run(slurm("-p debug -n 4"), site=SITE).container["resources"]
+    assert shared == {"requests": {"cpu": "10m"}, "limits": {"cpu": "4"}}
+
+
+@pytest.mark.parametrize(
+    ("directive", "words"),
+    [
+        ("-p long", "has only cpu, gpu, debug"),
+        ("-p gpu --gres=gpu:k80:1", "are a100, 1g.10gb"),
+        ("-N 1 -n 63", "63 CPUs, and a node of cpu has 62"),
+        ("--mem=1T", "a node of cpu has 245,760"),
+    ],
+)
+def test_what_the_site_does_not_have_is_refused(directive, words):
+    assert words in dry_run(slurm(directive), site=SITE).reported("refused")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "one YAML mapping"),
+        ("partitions: {a: }", "version is required"),
+        ("{version: 2, queues: 1}", "reads only 1"),
+        ("{version: 1, partitions: {}}", "at least one"),
+        ("{version: 1, partitions: {a: }, defaultPartition: b}", "must be one of a"),
+        ("{version: 1, partitions: {a: {imgae: x}}}", "Did you mean image?"),
+        ("{version: 1, partitions: {a: {memoryPerCpu: 2048}}}", "partitions.a.memoryPerCpu must be a size"),
+        ("{version: 1, partitions: {a: {node: {memory: 4GB}}}}", "partitions.a.node.memory must be a size"),
+        ("{version: 1, partitions: {a: {template: {spec: {image: x}}}}}", "It belongs in a container"),
+        ("{version: 1, partitions: {a: {template: {spec: {containers: 3}}}}}", "must be a list"),
+    ],
+)
+def test_a_fault_in_the_site_file_is_named(text, words, tmp_path):
+    (tmp_path / "site.yaml").write_text(text)
+    result = dry_run("true", site="site.yaml")
+    assert (
+        result.code == 1 and result.stderr.startswith("mpibootstrap: site.yaml: ") and words in result.stderr
+    )
