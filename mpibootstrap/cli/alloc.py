@@ -1,0 +1,124 @@
+"""mpibootstrap alloc"""
+
+import argparse
+import random
+import signal
+import sys
+from pathlib import Path
+
+from mpibootstrap.agent.batch import notation
+from mpibootstrap.batch.job import IDS
+from mpibootstrap.cli import formats, options, staging
+from mpibootstrap.cli.progress import Progress
+from mpibootstrap.client import allocations, builder
+from mpibootstrap.client.backend import Backend, Job, Notice
+from mpibootstrap.errors import Error
+from mpibootstrap.protocol.batch import Batch
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--image", required=True, help="an image that has MPI and /bin/sh")
+    add("-N", "--nodes", type=options.at_least(1), default=1, metavar="N", help="pods to hold (default: 1)")
+    add(
+        "--nproc-per-node",
+        "--ntasks-per-node",
+        type=builder.count_or_word,
+        default=1,
+        metavar="N",
+        help="slots on each node: a number, auto, cpu or gpu (default: 1)",
+    )
+    add(
+        "-t",
+        "--time",
+        type=_time,
+        default=3600,
+        metavar="TIME",
+        help="how long to hold them once ready, as in Slurm: 30, 1:30:00, 2-12, unlimited (default: 60)",
+    )
+    add("--name", help="the allocation's name (default: alloc- and a number)")
+    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
+    add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
+    add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
+    add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
+    add("--upload", type=Path, metavar="DIR", help="a folder for every pod; each exec brings its edits over")
+    add("--detach", action="store_true", help="return before the pods are ready")
+    add("--dry-run", action="store_true", help="print the ParallelJob and submit nothing")
+    staging.add_arguments(parser)
+    options.add_cluster(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    number = random.SystemRandom().choice(IDS)
+    name = f"alloc-{number}" if args.name is None else args.name
+    manifest = builder.parallel_job(
+        image=args.image,
+        nodes=args.nodes,
+        nproc_per_node=args.nproc_per_node,
+        name=name,
+        env=dict(map(options.variable, args.env or ())),
+        cpu=args.cpu,
+        memory=args.memory,
+        gpu=args.gpu,
+    )
+    if args.namespace:
+        manifest["metadata"]["namespace"] = args.namespace
+    folder = staging.declare(manifest, args.upload, args)
+    settings = Batch(
+        job_id=number,
+        job_name=name,
+        submit_dir=folder,
+        workdir=folder,
+        nodes=args.nodes,
+        ntasks_per_node=args.nproc_per_node if isinstance(args.nproc_per_node, int) else None,
+        gpus_per_node=int((args.gpu or "0").rpartition("=")[2]),
+        time_limit=args.time,
+    )
+    allocations.hold(manifest, settings)
+    if args.dry_run:
+        sys.stdout.write(formats.dump(manifest, "yaml"))
+        return 0
+    cluster = options.connect(args)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    job = staging.submit(cluster, manifest, args.upload)
+    if not args.detach:
+        try:
+            await_running(cluster, job)
+        except KeyboardInterrupt:
+            # Or the pods would be held later, with nobody expecting them.
+            cluster.cancel(job)
+            formats.note(f"{name}: cancelled")
+            raise
+        held = f"for {notation.clock(args.time)}" if args.time else "with no time limit"
+        formats.note(
+            f"{name}: ready {held}. Use: mpibootstrap exec {name} -- COMMAND. "
+            f"Free the pods with: mpibootstrap delete {name}"
+        )
+    print(name)
+    return 0
+
+
+def await_running(cluster: Backend, job: Job) -> Job:
+    """The job's own start-up timeout bounds the wait."""
+    progress = Progress()
+    try:
+        for event in cluster.watch(job):
+            if isinstance(event, Notice):
+                progress.say(f"{job.name}: {event.text}")
+                continue
+            job = event
+            if job.status.phase == "Running":
+                return job
+            if not job.status.finished:
+                progress.show(f"{job.name}: {job.status.phase}: {job.status.message}".rstrip(": "))
+    finally:
+        progress.clear()
+    failure = job.status.failure
+    raise Error(f"{job.name}: Failed: {formats.cause(failure) if failure else job.status.message}")
+
+
+def _time(text: str) -> int | None:
+    try:
+        return notation.seconds(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
