@@ -55,11 +55,18 @@ def ssh(arguments: list[str]) -> NoReturn:
     host = destination(arguments)
     if state is None or host not in state.logins:
         _elsewhere("ssh", arguments, variables, state)
-    port, user = state.logins[host]
     try:
         workdir = os.getcwd()
     except OSError:
         workdir = state.workdir
+    programs.become(*to_peer(arguments, variables, folder, state, workdir, os.getppid()))
+
+
+def to_peer(
+    arguments: list[str], variables: Variables, folder: RunFolder, state: JobState, workdir: str, parent: int
+) -> tuple[list[str], Variables]:
+    """The real ssh's command line and variables. The agent calls this too, for another process."""
+    port, user = state.logins[destination(arguments) or ""]
     # Under kubectl exec nothing of the agent's is set, and that is no request to unset it.
     base = state.variables
     now = (
@@ -68,7 +75,7 @@ def ssh(arguments: list[str]) -> NoReturn:
     carried = Carried(environment.changes(now, base, state.always_carried), workdir, folder.path)
     carried.changes.update(hooks.share(folder.path))
     if variables.get("MPIBOOTSTRAP_INDEX") == "0" and re.search(r"hydra_|prted", " ".join(arguments)):
-        carried.changes.setdefault(environment.STEP_VARIABLE, str(os.getppid()))
+        carried.changes.setdefault(environment.STEP_VARIABLE, str(parent))
     if any("hydra_bstrap_proxy" in argument for argument in arguments):
         carried = carried._replace(imposed=restore.imposed_by_mpirun(variables))
     if any(re.search(r"\b(orted|prted)\b", argument) for argument in arguments):
@@ -76,7 +83,7 @@ def ssh(arguments: list[str]) -> NoReturn:
     # ssh keeps the first port and user it gets. A script's '-p 22' or 'root@' was meant for another sshd.
     ours = ["-F", folder.ssh_config, "-p", str(port), "-l", user]
     terminal = {"TERM": variables["TERM"]} if "TERM" in variables else {}
-    programs.become(
+    return (
         [programs.openssh("ssh"), *ours, *arguments],
         {**state.openssh_variables, **terminal, **environment.pack(carried)},
     )

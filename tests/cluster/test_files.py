@@ -114,7 +114,6 @@ def claims(cluster, namespace, tmp_path):
         folder.chmod(0o777)
         shape = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = {**shape, "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
-        volume["claimRef"] = {"namespace": namespace, "name": name}
         claim = {**shape, "resources": {"requests": {"storage": "1Gi"}}, "volumeName": folder.name}
         cluster.apply(
             {

@@ -25,12 +25,25 @@ def share(run_dir: str) -> dict[str, str]:
     from mpibootstrap.agent.files.replica import Replica
 
     replica = Replica(state_file(run_dir))
-    if replica.member == 0 and (step := _step()):
+    name, above, _ = _status(parent := os.getppid())
+    by_mpirun = bool(_LAUNCHER.fullmatch(name))
+    if replica.member == 0 and not any(
+        replica.has_saved(_step(pid)) for pid in (parent, above)[: 1 + by_mpirun]
+    ):
         # Once for all of an mpirun's hosts, and without what its ranks here may be writing already.
-        replica.save(step, before=_start_time())
-    elif replica.member == 0:
-        replica.save()
+        # A script may build between any two of its own calls.
+        replica.save(_step(parent), before=_start_time()) if by_mpirun else replica.save()
     return {GENERATION_VARIABLE: str(replica.generation)}
+
+
+def begin_step(run_dir: str) -> None:
+    """For srun, before it starts a task. An ssh that it or its mpirun starts then saves no more."""
+    if os.path.exists(state_file(run_dir)):
+        from mpibootstrap.agent.files.replica import Replica
+
+        replica = Replica(state_file(run_dir))
+        if replica.member == 0:
+            replica.save(_step(os.getpid()))
 
 
 def catch_up(run_dir: str, generation: str) -> None:
@@ -50,11 +63,8 @@ def _status(pid: int) -> tuple[str, int, int]:
     return (name, int(fields[1]), int(fields[19])) if fields else ("", 0, 0)
 
 
-def _step() -> str:
-    """Names the mpirun that started this ssh, if one did. A script may build between any two of its own."""
-    pid = os.getppid()
-    name, _, tick = _status(pid)
-    return f"{pid}@{tick}" if _LAUNCHER.fullmatch(name) else ""
+def _step(pid: int) -> str:
+    return f"{pid}@{_status(pid)[2]}"
 
 
 def _start_time() -> float:

@@ -56,6 +56,9 @@ class Replica:
         """A node that has pulled this one has all that this node has pulled or saved."""
         return int(max(self._state["pulled"], self._state["saved"]))
 
+    def has_saved(self, step: str) -> bool:
+        return step in self._state["steps"]
+
     def pull(self, wanted: float = math.inf, patience: float | None = None) -> None:
         def exchange(ledger: _Ledger) -> None:
             since, last = self._state["pulled"], Message()
@@ -100,7 +103,7 @@ class Replica:
                     ledger.pop(path, None)
 
         with self._turn():
-            if step not in self._state["steps"]:
+            if not self.has_saved(step):
                 with self._ledger() as ledger:
                     self._persist("save its files in", lambda: exchange(ledger), patience)
                 self._state["steps"] = [*self._state["steps"][-200:], step] if step else self._state["steps"]

@@ -1,0 +1,116 @@
+"""What is uploaded, where it is mounted, and what a fetch refuses."""
+
+import hashlib
+import io
+import json
+import os
+
+import pytest
+
+from mpibootstrap import InvalidJob, parallel_job, render
+from mpibootstrap.client import mounts, outputs, uploads
+from mpibootstrap.protocol import archive
+from mpibootstrap.protocol.archive import Broken, Entry, Stream
+from tests.support.stores import contents, fill
+
+
+def surveyed(folder):
+    return sorted(entry.path for entry in uploads.survey(str(folder)).entries if entry.kind != "folder")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_ignore_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    names = ["a.o", "keep.o", "résultats/x", "top", "sub/top", ".git/HEAD", "sub/__pycache__/m.pyc"]
+    fill(tmp_path, dict.fromkeys(names, ""))
+    rules = newline.join(["*.o", "# a comment", "!keep.o", "résultats/", "/top"])
+    (tmp_path / uploads.IGNORE_FILE).write_bytes(rules.encode(encoding))
+    assert surveyed(tmp_path) == [uploads.IGNORE_FILE, "keep.o", "sub/top"]
+
+
+def test_what_cannot_be_uploaded_is_named(tmp_path, monkeypatch):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "away").symlink_to("../data")
+    (tmp_path / "here").symlink_to(".")
+    special, outward = uploads.survey(str(tmp_path)).notes
+    assert special.endswith(": pipe") and outward.endswith(": away")
+    monkeypatch.setattr(archive, "MAX_ENTRIES", 1)
+    with pytest.raises(InvalidJob, match=r"over 1 files.*mpibootstrapignore"):
+        uploads.survey(str(tmp_path))
+    (tmp_path / uploads.IGNORE_FILE).write_bytes("*.o".encode("utf-16-le"))
+    with pytest.raises(InvalidJob, match="must be UTF-8"):
+        uploads.survey(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"),
+    [
+        ("/home/me/run 1", "/home/me/run 1"),
+        *((each, "/workdir") for each in ("/", "/tmp", "/root/run", "/opt/conda", "/data/a:b", "/shared/me")),
+    ],
+)
+def test_a_folder_keeps_its_path_unless_that_would_do_harm(folder, path):
+    job = parallel_job(["true"], image="i", name="j")
+    mounts.add_volume(job, "c:/shared")
+    assert mounts.add_folder(job, folder) == path
+    container = render(job)[-1]["spec"]["containers"][0]
+    assert container["workingDir"] == path
+    assert {path, "/shared"} <= {each["mountPath"] for each in container["volumeMounts"]}
+
+
+def test_volumes():
+    job = parallel_job(["true"], image="i")
+    for given in ("c:/a/", "c:/b:ro"):
+        mounts.add_volume(job, given)
+    pod = job["spec"]["template"]["spec"]
+    assert [each["persistentVolumeClaim"] for each in pod["volumes"]] == [{"claimName": "c"}]
+    mounted = [(each["mountPath"], "readOnly" in each) for each in pod["containers"][0]["volumeMounts"]]
+    assert mounted == [("/a", False), ("/b", True)]
+    for bad in ("c", "c:relative", "c:/", "./folder:/x", "d:/a", "c:/x:maybe"):
+        with pytest.raises(InvalidJob):
+            mounts.add_volume(job, bad)
+
+
+def deliver(folder, entries, sent=b"x"):
+    """From a store that lists these, and sends that for each file."""
+    wire = io.BytesIO()
+    theirs = Stream(io.BytesIO(), wire)
+    for entry in entries:
+        theirs.send(entry=entry, member=0)
+    theirs.send(end=True)
+    for _ in entries:
+        theirs.send_content(io.BytesIO(sent).read)
+    ours = Stream(io.BytesIO(wire.getvalue()), io.BytesIO())
+    outputs.Delivery(str(folder), outputs.read_listing(ours), str).run(ours, lambda *_: None)
+
+
+def file(path):
+    return Entry(path, "file", 0o644, 0, 1, hashlib.sha256(b"x").hexdigest())
+
+
+@pytest.mark.parametrize("path", ["../x", "a/../../x", "{}/x", "", "a//b", "./x", "a\0b", "\ud800"])
+def test_a_fetch_refuses_a_path_that_could_leave_the_folder(tmp_path, path):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(Broken, match="not a path inside"):
+        deliver(tmp_path / "folder", [file("fine"), file(path.format(tmp_path))])
+    assert contents(tmp_path) == {}
+
+
+def test_a_fetch_does_not_write_through_a_link_that_it_made(tmp_path):
+    (tmp_path / "folder").mkdir()
+    deliver(tmp_path / "folder", [Entry("up", "link", content=".."), file("up/x")])
+    assert contents(tmp_path) == {"folder/up": "-> ..", "folder/up.0/x": "x"}
+
+
+def test_damage_leaves_no_file(tmp_path):
+    with pytest.raises(Broken, match="damaged"):
+        deliver(tmp_path, [file("x")], sent=b"y")
+    assert contents(tmp_path) == {}
+    wire = io.BytesIO()
+    Stream(io.BytesIO(), wire).send_content(io.BytesIO(b"abc").read)
+    for broken in (wire.getvalue().replace(b"abc", b"abd"), wire.getvalue()[:-1], b"\xff" * 4):
+        with pytest.raises(Broken):
+            Stream(io.BytesIO(broken), io.BytesIO()).receive_content()
+    for fields in (None, ["x"], json.loads(json.dumps(file("x")._replace(kind="device")))):
+        with pytest.raises(Broken):
+            archive.entry(fields)

@@ -1,0 +1,100 @@
+"""A real store process on loopback, with the user's side and the nodes' sides of it."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+
+from mpibootstrap.agent.files import channel, hooks
+from mpibootstrap.agent.files.replica import Replica
+from mpibootstrap.client import outputs, uploads
+from mpibootstrap.model.store import new_key
+from mpibootstrap.protocol import archive, store
+from tests.support.waiting import until
+
+_SERVE = """
+import resource, sys
+from mpibootstrap.agent.files import server
+from mpibootstrap.protocol import store
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 24, 1 << 24))
+sys.exit(server.serve(sys.argv[1], True, sys.argv[2], store.decode(sys.argv[3])))
+"""
+
+
+def contents(folder):
+    """Each file's text, and each link's target."""
+    found = {}
+    for path in folder.rglob("*"):
+        if path.is_symlink() or not path.is_dir():
+            found[str(path.relative_to(folder))] = (
+                f"-> {os.readlink(path)}" if path.is_symlink() else path.read_text()
+            )
+    return found
+
+
+def fill(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+class Store:
+    """It can write files of up to 16 MiB."""
+
+    def __init__(self, base):
+        self.base, self.user, self.data = base, base / "user", base / "data"
+        self.user.mkdir()
+        (base / "key").write_text(new_key())
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.access = store.Access("", ["127.0.0.1"], free.getsockname()[1], str(base / "key"))
+        # A socket's path must be short.
+        self._short = tempfile.TemporaryDirectory()
+        self._door = f"{self._short.name}/socket"
+        self.start()
+
+    def start(self):
+        words = [self.data, self._door, store.encode(self.access)]
+        self.process = subprocess.Popen([sys.executable, "-c", _SERVE, *words])
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self.kill()
+        self._short.cleanup()
+
+    @contextlib.contextmanager
+    def ask(self, op):
+        connection = socket.socket(socket.AF_UNIX)
+        until(lambda: not connection.connect_ex(self._door), "the store to listen")
+        with channel.streaming(connection) as stream:
+            stream.send(version=archive.VERSION, op=op)
+            yield stream
+
+    def upload(self):
+        with self.ask("upload") as stream:
+            changes = uploads.changes(uploads.survey(str(self.user)).entries, outputs.read_listing(stream))
+            uploads.send(stream, str(self.user), changes, lambda *_: None)
+        return sorted(entry.path for entry in changes)
+
+    def fetch(self, advance=lambda *_: None):
+        with self.ask("fetch") as stream:
+            delivery = outputs.Delivery(str(self.user), outputs.read_listing(stream), "node-{}".format)
+            delivery.run(stream, advance)
+        return delivery.result
+
+    def node(self, member, attempt=0, **changes):
+        """Its folder, and its replica once that has pulled."""
+        folder, run_dir = self.base / f"{attempt}-{member}", self.run_dir(member, attempt)
+        folder.mkdir()
+        os.makedirs(f"{run_dir}/private")
+        access = store.encode(self.access._replace(path=str(folder), **changes))
+        replica = Replica.create(hooks.state_file(run_dir), access, member, attempt)
+        replica.pull(patience=1 if changes else 60)
+        return folder, replica
+
+    def run_dir(self, member, attempt=0):
+        return str(self.base / f"run-{attempt}-{member}")
