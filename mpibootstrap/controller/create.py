@@ -1,20 +1,21 @@
 """Creates an attempt's objects: first what the pods need, then the pods, concurrently."""
 
 import itertools
+import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from mpibootstrap.controller import observe, reasons, refusal
 from mpibootstrap.controller.plan import Plan
 from mpibootstrap.controller.refusal import Refusal
+from mpibootstrap.controller.store import located
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError, Unreachable
 from mpibootstrap.kube.resources import NETWORK_POLICIES, resource_of
-from mpibootstrap.model import isolation, keys, names, objects
-from mpibootstrap.model.spec import JobSpec, Json, Site
+from mpibootstrap.model import isolation, keys, names, objects, store
+from mpibootstrap.model.spec import JobSpec, Json, Member, Site
 
 T = TypeVar("T")
 
@@ -26,34 +27,63 @@ _TURN_SECONDS = 10
 def concurrently(write: Callable[[T], Refusal | None], items: Iterable[T]) -> Refusal | None:
     """Starts nothing more after a refusal, an error or a whole turn, and returns once all have answered."""
     deadline = time.monotonic() + _TURN_SECONDS
-    started: list[Future[Refusal | None]] = []
-    running: set[Future[Refusal | None]] = set()
-    with ThreadPoolExecutor(_CONCURRENCY) as pool:
-        for item in items:
-            if len(running) == _CONCURRENCY:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                if time.monotonic() > deadline or any(each.exception() or each.result() for each in done):
-                    break
-            started.append(pool.submit(write, item))
-            running.add(started[-1])
-    refusals = [found for each in started if (found := each.result())]
+    remaining, lock = iter(items), threading.Lock()
+    refusals: list[Refusal] = []
+    errors: list[Exception] = []
+
+    def work(item: T) -> None:
+        try:
+            while True:
+                if refused := write(item):
+                    refusals.append(refused)
+                if refusals or errors or time.monotonic() > deadline:
+                    return
+                with lock:
+                    item = next(remaining)
+        except StopIteration:
+            return
+        except Exception as error:
+            errors.append(error)
+
+    first = list(itertools.islice(remaining, _CONCURRENCY))
+    others = [threading.Thread(target=work, args=[item], daemon=True) for item in first[1:]]
+    for thread in others:
+        thread.start()
+    if first:
+        work(first[0])
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]
+    # The same pod's each time, or every try would change the status.
+    refusals.sort(key=lambda each: (len(each.pod), each.pod, each.message))
     return next(itertools.chain((each for each in refusals if each.final), refusals), None)
 
 
-def create(api: Api, job: JobSpec, plan: Plan, site: Site) -> Refusal | None:
-    attempt = plan.status.attempt
+def create(api: Api, job: JobSpec, plan: Plan, site: Site, made: set[int] | None = None) -> Refusal | None:
+    """Adds each member whose pod now exists to `made`."""
+    job, attempt = located(job, plan.files), plan.status.attempt
 
     def ensure(obj: Json) -> Refusal | None:
         return _ensure(api, job, obj)
 
+    def ensure_pod(member: Member) -> Refusal | None:
+        refused = ensure(objects.member_pod(job, member, attempt, site))
+        if not refused and made is not None:
+            made.add(member.index)
+        return refused
+
     try:
+        if plan.files.create:
+            # One by one: a pod whose Secret is late waits for the kubelet's next try.
+            return next(filter(None, map(ensure, store.objects(job, site, store.new_key()))), None)
         if plan.first:
             policies = api.list(NETWORK_POLICIES, job.namespace).items if isolation.wanted(job, site) else []
             if refused := concurrently(
                 ensure, objects.before_pods(job, attempt, site, keys.generate(), policies)
             ):
                 return refused
-        return concurrently(ensure, (objects.member_pod(job, each, attempt, site) for each in plan.create))
+        return concurrently(ensure_pod, plan.create)
     except (ApiError, Unreachable) as error:
         # As a refusal it has a deadline, which a webhook that always outlasts our requests needs.
         return Refusal(reasons.CREATE_FAILED, f"Cannot create the job's objects: {error}"[:900])

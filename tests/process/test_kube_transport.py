@@ -74,6 +74,18 @@ def test_429_is_waited_out_only_within_the_deadline(server, tmp_path):
         api.get(PODS, "ns", "a")
 
 
+def test_flow_control_holds_every_request_back_and_one_resources_429_does_not(server, tmp_path):
+    api = Api(kubeconfig(tmp_path / "k", server))
+    for answer in ({"message": "starting", "reason": "TooManyRequests"}, "Too many requests"):
+        server.answer(answer, status=429, headers={"Retry-After": "600"})
+        with pytest.raises(ApiError, match=r"starting|Too many"):
+            api.get(PODS, "ns", "a")
+    api.timeout = 1
+    with pytest.raises(ApiError, match="overloaded"):
+        api.get(PODS, "ns", "b")
+    assert len(server.asked) == 2
+
+
 def test_a_silent_server_is_unreachable_and_nothing_is_printed(server, tmp_path, capfd):
     with pytest.raises(Unreachable, match="timed out"):
         Api(kubeconfig(tmp_path / "k", server), timeout=0.2).get(PODS, "ns", "a")
