@@ -10,6 +10,14 @@ def main() -> None:
 
         sys.exit(agent(sys.argv[2:]))
 
+    import gc
+
+    # Imports and JSON make many objects and few cycles.
+    gc.set_threshold(10_000)
+
     from mpibootstrap.cli.dispatch import dispatch
 
-    sys.exit(dispatch(sys.argv[1:]))
+    code = dispatch(sys.argv[1:])
+    # Or the interpreter would walk them all several times on its way out.
+    gc.freeze()
+    sys.exit(code)
