@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from mpibootstrap.batch import pbs_resources, slurm, values
+from mpibootstrap.batch.pbs_resources import like
 from mpibootstrap.batch.request import IGNORED, MAPPED, REFUSED, Entry, Rule
 
 OUTPUT, ERROR = "%x.o%j", "%x.e%j"
@@ -39,14 +40,14 @@ def _queue(text: str) -> str:
 
 
 _RULES = {
-    "N": slurm.RULES["job-name"]._replace(key="job-name"),
-    "A": slurm.RULES["account"]._replace(key="account"),
-    "q": slurm.RULES["partition"]._replace(key="partition", read=_queue),
-    "o": slurm.RULES["output"]._replace(key="output", read=lambda text: _pattern(text, OUTPUT)),
-    "e": slurm.RULES["error"]._replace(key="error", read=lambda text: _pattern(text, ERROR)),
-    "h": slurm.RULES["hold"]._replace(key="hold"),
-    "n": slurm.RULES["exclusive"]._replace(key="exclusive"),
-    **dict.fromkeys("dw", slurm.RULES["chdir"]._replace(key="chdir")),
+    "N": like("job-name"),
+    "A": like("account"),
+    "q": like("partition", _queue),
+    "o": like("output", lambda text: _pattern(text, OUTPUT)),
+    "e": like("error", lambda text: _pattern(text, ERROR)),
+    "h": like("hold"),
+    "n": like("exclusive"),
+    **dict.fromkeys("dw", like("chdir")),
     "j": Rule(MAPPED, "whether output and error share a file", _join, "join"),
     "r": Rule(MAPPED, "whether it restarts after eviction or node loss", _rerun, "requeue"),
     "S": Rule(MAPPED, "the shell, for a script with no #! line", _shell, "shell"),

@@ -1,43 +1,45 @@
 """qsub's -l: select= of PBS Pro, nodes= of Torque, and the limits on a whole job."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from mpibootstrap.batch import slurm, values
 from mpibootstrap.batch.request import IGNORED, MAPPED, REFUSED, Entry, Rule
 
 
-def _as(key: str, **changes: object) -> Rule:
-    return slurm.RULES[key]._replace(key=key, **changes)  # type: ignore[arg-type]
+def like(key: str, read: Callable[[str], Any] | None = None) -> Rule:
+    """Slurm's option of that name, with PBS's way to write its value."""
+    return slurm.RULES[key]._replace(key=key, read=read or slurm.RULES[key].read)
 
 
 _CPUS = Rule(MAPPED, "CPUs in each pod: {}", values.count, "mincpus")
-_GPUS = _as("gpus-per-node")
+_GPUS = like("gpus-per-node")
 _CHUNK = {
     "ncpus": _CPUS,
-    "mpiprocs": _as("ntasks-per-node"),
+    "mpiprocs": like("ntasks-per-node"),
     "ompthreads": Rule(MAPPED, "OMP_NUM_THREADS={}", values.count, "threads"),
-    "mem": _as("mem", read=values.pbs_mebibytes),
+    "mem": like("mem", values.pbs_mebibytes),
     "ngpus": _GPUS,
     "gpus": _GPUS,
     **dict.fromkeys(("gpu_type", "gpu_model"), Rule(MAPPED, "the type of GPU", values.filled, "gpu-type")),
 }
-_NODE = {"ppn": _as("ntasks-per-node"), "gpus": _GPUS}
+_NODE = {"ppn": like("ntasks-per-node"), "gpus": _GPUS}
 _JOB = {
-    "walltime": _as("time", read=values.pbs_time),
+    "walltime": like("time", values.pbs_time),
     "mem": Rule(MAPPED, "memory in all: {} MiB", values.pbs_mebibytes, "mem-per-job"),
     "pmem": Rule(MAPPED, "memory for each task: {} MiB", values.pbs_mebibytes, "mem-per-task"),
     "ncpus": _CPUS,
-    "procs": _as("ntasks"),
-    "ngpus": _as("gpus"),
-    "gpus": _as("gpus"),
-    "file": _as("tmp", read=values.pbs_mebibytes),
-    "mppwidth": _as("ntasks"),
-    "mppnppn": _as("ntasks-per-node"),
-    "mppdepth": _as("cpus-per-task"),
-    "mpiprocs": _as("ntasks-per-node"),
-    "ppn": _as("ntasks-per-node"),
-    "size": _as("ntasks"),
+    "procs": like("ntasks"),
+    "ngpus": like("gpus"),
+    "gpus": like("gpus"),
+    "file": like("tmp", values.pbs_mebibytes),
+    "mppwidth": like("ntasks"),
+    "mppnppn": like("ntasks-per-node"),
+    "mppdepth": like("cpus-per-task"),
+    "mpiprocs": like("ntasks-per-node"),
+    "ppn": like("ntasks-per-node"),
+    "size": like("ntasks"),
     "wd": Rule(MAPPED, "the script always starts in the submit folder"),
     "depend": Rule(REFUSED, slurm.NO_DEPENDENCIES, key="dependency"),
     **dict.fromkeys(("prologue", "epilogue"), Rule(REFUSED, "call it from the script")),
@@ -71,7 +73,7 @@ def _nodes(line: int, name: str, text: str) -> Iterator[Entry]:
         if "=" in fields[0] or (name == "nodes" and re.fullmatch(r"[A-Za-z][\w.-]*", fields[0])):
             fields.insert(0, "1")
         if not re.fullmatch("[0-9]{1,9}", fields[0]):
-            yield _as("nodes").entry(line, f"-l {name}={text}", "", fields[0].replace("-", " "))
+            yield like("nodes").entry(line, f"-l {name}={text}", "", fields[0].replace("-", " "))
             return
         total += int(fields[0])
         shapes.add(frozenset(each for each in fields[1:] if each.partition("=")[0] in rules))
@@ -80,7 +82,7 @@ def _nodes(line: int, name: str, text: str) -> Iterator[Entry]:
         why = "all nodes of a job are alike. Ask for one kind, or give the size with flags such as --nodes"
         yield Entry(line, f"-l {name}={text}", REFUSED, why, "nodes")
         return
-    yield _as("nodes").entry(line, f"-l {name}={total}", "", str(total))
+    yield like("nodes").entry(line, f"-l {name}={total}", "", str(total))
     for part in dict.fromkeys(parts):
         field, _, value = part.partition("=")
         yield rules.get(field, Rule(IGNORED, slurm.PLACEMENT)).entry(line, f"-l {part}", "", value)
@@ -89,5 +91,5 @@ def _nodes(line: int, name: str, text: str) -> Iterator[Entry]:
 def _place(line: int, word: str) -> Entry:
     text = f"-l place={word}"
     if word in ("excl", "exclhost"):
-        return _as("exclusive").entry(line, text, "", "")
+        return like("exclusive").entry(line, text, "", "")
     return Entry(line, text, IGNORED, f"each chunk is a pod, and {slurm.PLACEMENT}")

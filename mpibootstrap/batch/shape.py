@@ -5,6 +5,7 @@ from typing import NamedTuple
 from mpibootstrap.batch.request import GPUS, IGNORED, MAPPED, MEMORY, REFUSED, Request
 from mpibootstrap.batch.site import GpuType, Partition
 from mpibootstrap.batch.values import Gpus
+from mpibootstrap.kinds.paralleljob_schema import MAX_PROCS_PER_NODE
 from mpibootstrap.model.spec import MAX_NODES
 
 _TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu")
@@ -37,6 +38,9 @@ def of(request: Request, partition: Partition, local: bool = False, mpirun: bool
     nodes = _nodes(request, partition, per_node)
     tasks = _tasks(request, nodes, per_node)
     slots = _up(tasks, nodes)
+    if slots > MAX_PROCS_PER_NODE:
+        why = f"a pod would have {slots:,} tasks, and the limit is {MAX_PROCS_PER_NODE:,}. Give more --nodes"
+        request.judge(next((key for key in _TASKS if request.has(key)), ""), REFUSED, why)
     gpus = _gpus(request, nodes, slots)
     cpus = max(
         (1 if request.has("overcommit") else slots) * request.get("cpus-per-task", 1),

@@ -65,6 +65,8 @@ def _script(args: argparse.Namespace) -> tuple[str, job.Submission, list[str]]:
                     text = script.decode(file.read(script.MAX_BYTES + 1))
             except OSError as error:
                 raise InvalidJob(f"cannot read it: {error.strerror}.") from None
+    for word in {"--dry-run", "--local", "--wait", "--image"}.intersection(words[1:]):
+        formats.note(f"{word} comes after the script, so it is the script's. Flags of sbatch go before it.")
     job_id = random.SystemRandom().choice(job.IDS)
     return source, job.Submission(text, name, job_id, _user(), socket.gethostname()), words[1:]
 

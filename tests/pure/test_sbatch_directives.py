@@ -91,6 +91,7 @@ def test_the_time_limit_is_the_pods_to_enforce(script, seconds):
         (slurm("--nodes = 2"), "a number from 1"),
         (slurm("--nodes=$N"), "cannot use variables"),
         (slurm("--nodes=10001"), "10,000"),
+        (slurm("-n 5000"), "Give more --nodes"),
         (slurm("-N"), "a number from 1"),
         (slurm("\u2013N 2"), "U+2013"),
         (slurm("-N\xa02"), "U+00A0"),
