@@ -61,7 +61,7 @@ class Cache(Generic[T]):
     def run(self, stop: threading.Event) -> None:
         version, pause = "", 0.0
         while not stop.wait(pause * random.uniform(0.5, 1)):
-            began = time.monotonic()
+            began, fruitful = time.monotonic(), False
             try:
                 version = version or self._list()
                 seconds = random.randint(300, 600)
@@ -69,6 +69,7 @@ class Cache(Generic[T]):
                     self._resource, self._namespace, version, self._labels, seconds=seconds
                 ):
                     version = obj["metadata"]["resourceVersion"]
+                    fruitful |= kind != "BOOKMARK"
                     if kind == "DELETED":
                         self._on_delete(self._key(obj), self._digest(obj))
                         self._drop(own_name(obj))
@@ -77,11 +78,13 @@ class Cache(Generic[T]):
             except ClusterError as error:
                 # 410: our version is too old. 504: it is too new, as after a restore of the server's store.
                 if isinstance(error, ApiError) and error.status in (410, 504):
-                    version = ""
+                    version, fruitful = "", False
                 else:
                     log.warning("cannot watch %s: %s", self._resource.plural, error)
             # By duration, since a proxy that ends every watch at once reports no error.
-            pause = 0 if time.monotonic() - began > 10 else min(_MAX_PAUSE, pause * 2 or 0.2)
+            # The server also ends one that falls behind in a burst, and a pause would make that worse.
+            sound = fruitful or time.monotonic() - began > 10
+            pause = 0 if sound else min(_MAX_PAUSE, pause * 2 or 0.2)
 
     def _list(self) -> str:
         found: dict[Key, tuple[Key, T]] = {}

@@ -7,7 +7,7 @@ import http.client
 import json
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -20,6 +20,7 @@ from mpibootstrap.model import objects
 
 # As many as the controller uses for one job.
 CONCURRENCY = 16
+_SILENCE_SECONDS = 300
 
 
 @dataclass
@@ -49,26 +50,40 @@ def seconds_to_pods(lab: Lab, namespace: str, count: int, action: Callable[[], o
     Returns only once the scheduler has turned them all down, so that no backlog falls on the next measure.
     """
     now = lab.api.request("GET", PODS.path(namespace), query={"limit": 1})["metadata"]["resourceVersion"]
-    query = {"watch": "true", "resourceVersion": now, "timeoutSeconds": 1800}
-    stream = lab.api.stream(PODS.path(namespace), query, 300)
     took, unjudged = 0.0, set()
-    with ThreadPoolExecutor(1) as pool, contextlib.closing(stream):
+    with ThreadPoolExecutor(1) as pool, contextlib.closing(_pod_events(lab, namespace, now)) as events:
         began = time.monotonic()
         acting = pool.submit(action)
-        for line in stream.lines():
-            # Not parsed, to leave the cores to what is measured.
-            uid = line.partition(b'"uid":"')[2][:36]
+        for line in events:
+            uid = _first(line, b"uid")
             if line.startswith(b'{"type":"ADDED"'):
                 count, took = count - 1, time.monotonic() - began
                 unjudged.add(uid)
             elif b'"Unschedulable"' in line:
                 unjudged.discard(uid)
-            if not count and not unjudged:
+            if acting.done() or not (count or unjudged):
                 acting.result()
+            if not (count or unjudged):
                 return took
-            if acting.done():
-                acting.result()
-    raise RuntimeError(f"the watch ended with {count} pods still to come")
+    raise TimeoutError(f"gave up with {count} pods still to come")
+
+
+def _pod_events(lab: Lab, namespace: str, version: str) -> Generator[bytes, None, None]:
+    """Not parsed, to leave the cores to what is measured. Ends after a long silence."""
+    deadline = time.monotonic() + _SILENCE_SECONDS
+    # The server ends a watch that falls behind.
+    while time.monotonic() < deadline:
+        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": 30}
+        for line in lab.api.stream(PODS.path(namespace), query, 120).lines():
+            if line.startswith(b'{"type":"ERROR"'):
+                raise RuntimeError(f"the watch on pods failed: {line!r}")
+            version, deadline = _first(line, b"resourceVersion"), time.monotonic() + _SILENCE_SECONDS
+            yield line
+        yield b""
+
+
+def _first(line: bytes, key: bytes) -> str:
+    return line.partition(b'"%s":"' % key)[2].partition(b'"')[0].decode()
 
 
 def by_controller(lab: Lab, controller: Controller, namespace: str, pods: int) -> tuple[float, Cost]:
