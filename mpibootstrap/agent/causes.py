@@ -9,12 +9,11 @@ from mpibootstrap.protocol.report import Report
 _SIGNALLED = re.compile(
     r"noticed that process rank (\d+) with PID \d+ on node \S+ exited on\s+signal\s+(\d+)"
 )
-_TASK_SIGNALLED = re.compile(r"srun: error: \S+: task (\d+): .*\(signal (\d+)\)")
+_TASK_FAILED = re.compile(r"srun: error: (\S+): task (\d+): (?:Exited with exit code (\d+)|.*signal (\d+))")
 _EXITED = (
     re.compile(r"Root Cause \(first observed.*?rank\s+: (?P<rank>\d+).*?exitcode\s+: (?P<code>-?\d+)", re.S),
     re.compile(r"Process name: \[.*,(?P<rank>\d+)\]\s+Exit code:\s+(?P<code>\d+)"),
     re.compile(r"MPI_ABORT was invoked on rank (?P<rank>\d+) in [^-]*?[Ee]rrorcode:? (?P<code>\d+)"),
-    re.compile(r"srun: error: \S+: task (?P<rank>\d+): Exited with exit code (?P<code>\d+)"),
     re.compile(r"Abort\((?P<code>\d+)\) on node (?P<rank>\d+) "),
 )
 _LEFT_EARLY = re.compile(r"has exited due to process rank (\d+) with PID")
@@ -59,12 +58,17 @@ def daemon_ended(name: str, code: int) -> Report:
     return ended(report.DAEMON_DIED, f"the MPI daemon {name}", code)
 
 
-def from_output(output: str, hosts: list[str]) -> Report | None:
+def from_output(output: str, hosts: list[str], code: int = 0) -> Report | None:
+    # A script may outlive many failed steps, so only one with the script's own code counts.
+    for host, task, exited, number in _TASK_FAILED.findall(output):
+        failed = int(exited) if exited else -int(number)
+        if shell_code(failed) == code:
+            return rank_ended(int(task), failed)._replace(member=hosts.index(host) if host in hosts else None)
     if match := _NO_PROGRAM.search(output):
         program = next(group for group in match.groups() if group)
         fix = "Check its path, and that it is in the image of every pod."
         return Report(report.PROGRAM_NOT_FOUND, f"mpirun could not start {program}. {fix}")
-    if match := _SIGNALLED.search(output) or _TASK_SIGNALLED.search(output):
+    if match := _SIGNALLED.search(output):
         return rank_ended(int(match[1]), -int(match[2]))
     for pattern in _EXITED:
         if match := pattern.search(output):

@@ -106,7 +106,7 @@ def _misled(ending: Ending) -> bool:
 
 
 def _first_cause(ending: Ending) -> Report:
-    printed = causes.from_output(ending.output, ending.hosts)
+    printed = causes.from_output(ending.output, ending.hosts, ending.code)
     # Hydra clears up with SIGKILL, so such a death may only follow from another.
     telling = [fault for fault in ending.faults if fault.signal != signal.SIGKILL or fault.rank is None]
     cause = next(iter(telling), None) or printed or next(iter(ending.faults), None)

@@ -75,6 +75,20 @@ def survey(api: Api | None, options: Options) -> Adoption:
     return Adoption(options, objects, notes)
 
 
+def dropped(controller: Json | None, options: Options) -> list[str]:
+    """For an upgrade that leaves a setting out."""
+    words = (
+        " ".join(controller["spec"]["template"]["spec"]["containers"][0].get("args", ()))
+        if controller
+        else ""
+    )
+    return [
+        f"{kind.name}s are no longer served, and their pods go on unwatched. --kubeflow serves them."
+        for kind in KUBEFLOW.values()
+        if f"--{kind.plural}" in words and getattr(options, kind.plural) == "off"
+    ]
+
+
 def installed(api: Api) -> list[Json]:
     """Those of our objects that may be removed. Kubeflow's CRD may have been applied over ours since."""
     found: list[Json] = []

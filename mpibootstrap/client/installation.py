@@ -22,6 +22,7 @@ def install(api: Api, options: Options, timeout: float, say: Callable[[str], Non
     """Returns what it serves of Kubeflow's kinds. With a timeout of 0 it does not wait for the controller."""
     with refusals.explained(options.namespace, refusals.ADMIN_RIGHTS):
         options, definitions, notes = adoption.survey(api, options)
+        notes += adoption.dropped(api.find(DEPLOYMENTS, options.namespace, deployment.NAME), options)
         _install(api, options, definitions, timeout, say)
     return notes
 

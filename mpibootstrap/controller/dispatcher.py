@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # More pod writes than this in one pass go to the slow lane.
 _FEW = 16
+# A new leader looks at this many finished jobs a second, so that the others never queue behind them.
+_FINISHED_RATE = 500
 
 
 class Dispatcher:
@@ -71,9 +73,12 @@ class Dispatcher:
         return (job.phase for cache in self.jobs for job in cache.all() if job)
 
     def revisit_all(self) -> None:
+        finished = 0
         for cache in self.jobs:
             for key in cache.groups():
-                self.queue.add(key)
+                over = all(job and job.phase in ("Succeeded", "Failed") for job in cache.get(key))
+                finished += over
+                self.queue.add(key, finished / _FINISHED_RATE if over else 0)
 
     def work(self) -> None:
         self.jobs[0].synced.wait()
@@ -88,6 +93,7 @@ class Dispatcher:
     def _departed(self, key: Key, pod: Pod) -> None:
         memory = self._memories.get(key)
         if memory and pod.owner == memory.uid:
+            memory.creation = None
             memory.departed[pod.member] = replace(pod, deleted_at=pod.deleted_at or time.time())
 
     def _guarded(self, key: Key, step: Callable[[Key], float | None]) -> None:
@@ -105,10 +111,12 @@ class Dispatcher:
             )
             self._metrics.errors.inc()
             self.queue.retry(key)
+            if memory := self._memories.get(key):
+                memory.creation = None
         if rest is not None:
             self.queue.done(key, rest)
 
-    def _begin(self, key: Key) -> float | None:
+    def _begin(self, key: Key, slow: bool = False) -> float | None:
         stored = next((job for cache in self.jobs for job in cache.get(key)), None)
         if stored is None or not self._leading():
             self._memories.pop(key, None)
@@ -117,13 +125,15 @@ class Dispatcher:
         if stored.version == memory.superseded:
             return 0
         current = self._reconciler.look(stored, self.pods.get(key), memory)
-        if current.plan.create or current.plan.files.create or len(current.plan.sweep) > _FEW:
-            self._slow_lane.submit(self._guarded, key, lambda key: self._finish(key, current, memory))
+        todo = current.plan
+        if not slow and (todo.create or todo.files.create or len(todo.sweep) > _FEW):
+            # It is planned again there, since the wait can be long.
+            self._slow_lane.submit(self._guarded, key, lambda key: self._begin(key, slow=True))
             return None
         return self._finish(key, current, memory)
 
     def _finish(self, key: Key, cached: Pass, memory: Memory) -> float:
-        current = self._reconciler.look_live(cached, memory) if cached.plan.confirm else cached
+        current = self._reconciler.confirmed(cached, memory)
         if current is None:
             return 0
         again = self._reconciler.act(current, memory)
@@ -132,5 +142,7 @@ class Dispatcher:
             self.queue.add(key, max(0, wake - time.time()))
         if current.plan.status.finished:
             memory.departed.clear()
+        if again and not memory.refusal and memory.creation and memory.creation.unfinished:
+            return 0
         # A pass costs time in proportion to the pods, and so does the burst of changes that it can merge.
         return min(1, 0.02 + len(current.view.pods) / 500)

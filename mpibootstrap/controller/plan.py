@@ -79,7 +79,10 @@ def plan(job: JobSpec, view: View, now: float, site: Site) -> Plan:
     new = result.status
     # A cache can lack what exists. Only a success, which rests on one pod's last word, needs no second look.
     turned = new.phase != old.phase and new.phase in ("Restarting", "Failed")
-    result.confirm = bool(result.create) or turned or new.attempt != old.attempt or result.delete_job
+    # No pod precedes the first attempt's status, and writing that fails if the job has changed.
+    fresh = not old.timeline.began and not job.files
+    creating = bool(result.create) and not fresh
+    result.confirm = creating or turned or new.attempt != old.attempt or result.delete_job
     result.confirm |= result.files.confirm
     return result
 

@@ -7,7 +7,8 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpibootstrap.controller import apply, conditions, create, observe, replicas, store, times
+from mpibootstrap.controller import apply, conditions, create, observe, reasons, replicas, store, times
+from mpibootstrap.controller.creation import Creation
 from mpibootstrap.controller.events import Recorder
 from mpibootstrap.controller.metrics import Metrics
 from mpibootstrap.controller.observe import Pod
@@ -62,6 +63,7 @@ class Memory:
     uid: str = ""
     # The version that our last write replaced. A cache that still shows it has news on the way.
     superseded: str = ""
+    creation: Creation | None = None
 
 
 class Pass(NamedTuple):
@@ -70,6 +72,12 @@ class Pass(NamedTuple):
     job: JobSpec
     view: View
     plan: Plan
+    # Where the plan goes on with an earlier one.
+    creation: Creation | None = None
+
+    @property
+    def version(self) -> str:
+        return str(self.obj["metadata"]["resourceVersion"])
 
 
 class Reconciler:
@@ -97,19 +105,34 @@ class Reconciler:
         )
         return Pass(kind, obj, job, view, plan(job, view, time.time(), self._site))
 
-    def look_live(self, cached: Pass, memory: Memory) -> Pass | None:
-        """The job first: pods read after it are at least as new as its status."""
+    def confirmed(self, cached: Pass, memory: Memory) -> Pass | None:
+        """A pass that is safe to act on, with no more live reads than that takes. None: the job is gone."""
+        if not cached.plan.confirm:
+            if not memory.refusal:
+                memory.creation = None
+            return cached
+        creation = memory.creation
+        rest = creation.rest_of(cached.plan, cached.version) if creation else None
+        if rest and not rest.create:
+            return cached._replace(plan=rest)
+        # The job first: pods read after it are at least as new as its status.
         namespace, name = cached.job.namespace, cached.job.name
         obj = self._api.find(resource(cached.kind), namespace, name)
         stored = StoredJob.of(obj, cached.kind) if obj else None
         if stored is None:
             return None
+        if rest and stored.version == cached.version:
+            return cached._replace(plan=rest, creation=creation)
+        memory.creation = None
         pages = self._api.pages(PODS, namespace, f"{names.JOB_LABEL} in ({name},{name}{LABEL_SUFFIX})")
         return self.look(stored, [observe.digest(pod) for page in pages for pod in page.items], memory)
 
     def act(self, current: Pass, memory: Memory) -> bool:
         """Returns whether the job should have another pass without waiting for an event."""
         api, job, todo = self._api, current.job, current.plan
+        creation = current.creation or Creation.of(todo, current.version)
+        if todo.create and not current.creation:
+            memory.creation = creation
         # Before the status, which records it as done.
         apply.release(api, job, current.view.status.attempt, todo, self._site)
         if not current.view.deleting and not self._write_status(current, memory):
@@ -122,11 +145,14 @@ class Reconciler:
         if todo.delete_job:
             api.delete(resource(current.kind), job.namespace, job.name, job.uid)
         if todo.create or todo.files.create:
-            memory.refusal = self._create(job, todo, memory.refusal)
+            memory.refusal = self._create(job, todo, memory.refusal, creation.made)
+            # After any other answer, or none, a pod may exist all the same.
+            if memory.refusal and memory.refusal.reason != reasons.QUOTA_EXCEEDED:
+                memory.creation = None
         return bool(todo.create) or todo.files.create
 
-    def _create(self, job: JobSpec, todo: Plan, last: Refusal | None) -> Refusal | None:
-        refused = create.create(self._api, job, todo, self._site)
+    def _create(self, job: JobSpec, todo: Plan, last: Refusal | None, made: set[int]) -> Refusal | None:
+        refused = create.create(self._api, job, todo, self._site, made)
         if refused is None:
             return None
         attempt = store.ATTEMPT if todo.files.create else todo.status.attempt
@@ -156,6 +182,8 @@ class Reconciler:
             # An older CRD dropped all that was new.
             return True
         memory.superseded = meta["resourceVersion"]
+        if (creation := memory.creation) and creation.version == memory.superseded:
+            creation.version = stored["metadata"]["resourceVersion"]
         self._metrics.transition(old, new, time.time())
         for event in conditions.events(old, new):
             facts = {

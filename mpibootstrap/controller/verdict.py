@@ -80,10 +80,10 @@ def _first_cause(job: JobSpec, pods: Pods) -> Verdict | None:
         # For a container that it never started, a kubelet makes up an exit with no time.
         if (not taken or (end and end.time)) and (crashed := causes.crash(job, pod)):
             told = bool(end and end.report)
-            found.append((end.time if end else 0, 1 + told, pod.member, _behind(crashed, pods)))
+            found.append((end.time if end else 0, 1 + told, pod.member, crashed))
     if not found:
         return None
-    failure = min(found, key=lambda each: each[:3])[3]
+    failure = _behind(min(found, key=lambda each: each[:3])[3], pods)
     launcher = pods.get(0)
     # The launcher is about to end with the job's exit code and its last lines.
     expected = (

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import mpibootstrap
-from mpibootstrap.kinds import crd
+from mpibootstrap.kinds import crd, kubeflow_crd
 from tests.support import access, commands, machine, world
 from tests.support.bad_jobs import POD, edited
 from tests.support.cluster import SCRIPT
@@ -35,11 +35,11 @@ def installed(*flags):
 def test_helm_gives_the_same_objects_as_install(cluster):
     every_flag = (
         "--image=a/b:1 --agent-image=c/d:2 --pull-policy=Never --pull-secret=one --pull-secret=two "
-        "--watch-namespace=team --isolate --gang-scheduler=volcano --qps=50 --replicas=3"
+        "--watch-namespace=team --isolate --gang-scheduler=volcano --qps=50 --replicas=3 --mpijobs=marked"
     )
     every_value = (
         "image=a/b:1,agentImage=c/d:2,pullPolicy=Never,pullSecrets={one,two},"
-        "watchNamespace=team,isolate=true,gangScheduler=volcano,qps=50,replicas=3"
+        "watchNamespace=team,isolate=true,gangScheduler=volcano,qps=50,replicas=3,mpijobs=marked"
     )
     for flags, values in [("--image=a/b:1", "image=a/b:1"), (every_flag, every_value)]:
         expected = installed("--namespace=123", *flags.split())
@@ -80,7 +80,9 @@ def test_a_wheel_and_a_git_url_work_outside_the_checkout(cluster, controller, tm
         program = python.with_name("mpibootstrap")
         ran = commands.run(program, "run", "--local", "--name=job", "--nodes=2", "--", "mpirun", "hostname")
         assert sorted(ran.stdout.split()) == ["job-0", "job-1"]
-        assert "is ready" in commands.run(program, "install", "--image", controller.image).stdout
+        assert (
+            "is ready" in commands.run(program, "install", "--image", controller.image, "--kubeflow").stdout
+        )
 
 
 class ControlPlane:
@@ -117,6 +119,25 @@ def bare():
         yield plane
     finally:
         commands.run(*plane.script, "down")
+
+
+def adopt_beside_kubeflow(bare, image):
+    """A CRD that is not ours, with its operator, and a kind that has no CRD."""
+    theirs = kubeflow_crd.definition("MPIJob")
+    theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = "Theirs."
+    bare.kubectl("create", "-f", "-", input=json.dumps(theirs))
+    bare.kubectl("create", "deployment", "any-name", "--image=localhost/mpi-operator:1")
+    install = ["install", image, "--kubeflow", "--timeout=0"]
+    assert "default/any-name runs, and takes every unmarked MPIJob" in bare.error_of(
+        *install, "--mpijobs=all"
+    )
+    assert "MPIJob: serving those whose runPolicy.managedBy" in bare.run(CLI, *install).stdout
+    arguments = bare.kubectl("get", "deployments", "-n", HOME, "-o", "jsonpath={..args}").stdout
+    assert "--mpijobs=marked" in arguments and "--pytorchjobs=all" in arguments
+    assert "no longer served" in bare.run(CLI, "install", image, "--timeout=0").stdout
+    bare.run(CLI, "uninstall", "--purge")
+    (left,) = json.loads(bare.kubectl("get", "crd", "-o", "json").stdout)["items"]
+    assert left["spec"]["versions"] == theirs["spec"]["versions"] and bare.ours() == set()
 
 
 def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path, monkeypatch):
@@ -158,6 +179,8 @@ def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path, monkey
     assert bare.kubectl("get", "pjob", "-o", "name").stdout == "paralleljob.mpibootstrap.dev/job\n"
     bare.run(CLI, "uninstall", "--purge")
     assert bare.ours() == set()
+
+    adopt_beside_kubeflow(bare, image)
 
     helm = ["helm", "-n", HOME]
     bare.run(*helm, "install", "ours", CHART, "--set", "image=localhost/none")

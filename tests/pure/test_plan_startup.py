@@ -24,10 +24,11 @@ def pulling(member, reason="ImagePullBackOff", container="main"):
     return pending(member, node="n", address="10.0.0.9", blocked=Blocked(container, "img:1", reason, "no"))
 
 
-def test_a_new_job_gets_all_its_pods_after_a_live_look():
+def test_a_new_job_gets_all_its_pods_at_once():
     todo = decide(job(), JobStatus())
     assert names(todo.create) == ["j-0", "j-1", "j-2"]
-    assert todo.first and todo.confirm and todo.status.attempt == 0
+    assert todo.first and not todo.confirm and todo.status.attempt == 0
+    assert decide(job(), todo.status).confirm
 
 
 def test_an_interrupted_creation_goes_on_with_the_same_keys():
