@@ -108,7 +108,7 @@ def test_torchrun_starts_through_srun_and_scontrol(cluster, example):
     assert "rank 0: " in log and "rank 1: " in log
 
 
-def test_an_ordinary_user_reads_the_published_site_file(cluster, namespace, tmp_path):
+def test_an_ordinary_user_reads_the_published_site_file_and_has_every_compiler(cluster, namespace, tmp_path):
     user = access.as_user(cluster.kubectl, cluster.kubeconfig, tmp_path / "kubeconfig", namespace, "edit")
 
     def image():
@@ -119,7 +119,8 @@ def test_an_ordinary_user_reads_the_published_site_file(cluster, namespace, tmp_
 
     def write(image):
         # With a default that changes nothing for the tests that run beside this one.
-        partitions = {"any": {}, "site-test": {"image": image}}
+        debug = yaml.safe_load((EXAMPLES / "site.yaml").read_text())["partitions"]["debug"]
+        partitions = {"any": {}, "site-test": {**debug, "image": image}}
         (tmp_path / "site.yaml").write_text(json.dumps({"version": 1, "partitions": partitions}))
 
     commands = re.search(r"(?s)```sh\n(.*?)```", (REPO / "docs/site-file.md").read_text())[1].splitlines()
@@ -132,6 +133,15 @@ def test_an_ordinary_user_reads_the_published_site_file(cluster, namespace, tmp_
     finally:
         published = ("configmap,role,rolebinding", "mpibootstrap-site")
         cluster.kubectl("delete", "-n", "mpibootstrap-system", *published, "--ignore-not-found")
-    write("for-the-team")
+    write(cluster.image("hpc"))
     cluster.kubectl("create", "configmap", "mpibootstrap-site", f"--from-file={tmp_path}/site.yaml")
-    assert image() == "for-the-team"
+
+    folder = tmp_path / "sources"
+    folder.mkdir()
+    (folder / "f.f90").write_text(
+        'use mpi\ncall MPI_Init(i)\nprint *, "Fortran"\ncall MPI_Finalize(i)\nend\n'
+    )
+    (folder / "c.cc").write_text('#include <cstdio>\nint main() { std::puts("C++"); }\n')
+    (folder / "Makefile").write_text("all: ; @mpif90 -o f f.f90 && mpicxx -o c c.cc\n")
+    flags = ("--kubeconfig", user, "-p", "site-test", "--wait", "--wrap", "make && mpirun ./f && ./c")
+    assert run_in(cluster, folder, "sbatch", *flags).stdout.split() == ["Fortran", "C++"]
