@@ -38,20 +38,11 @@ def measure(repeats: int, large: bool = False) -> list[Row]:
 def commands(lab: Lab) -> Iterator[Row]:
     namespace = lab.namespace()
     load.in_parallel(lambda index: lab.api.create(manifest(namespace, f"job-{index}", 2)), 20)
-    program = Path(sys.executable).with_name("mpibootstrap")
-
-    def milliseconds(*arguments: str) -> float:
-        began = time.monotonic()
-        subprocess.run(
-            [program, *arguments], env=lab.environment, check=True, capture_output=True, timeout=60
-        )
-        return 1000 * (time.monotonic() - began)
-
     for most, note, name, *flags in (
         (150, "", "--help"),
         (700, "20 jobs; a kubeconfig with a token", "list", "-n", namespace, "--kubeconfig", lab.kubeconfig),
     ):
-        _compiling, *times = (milliseconds(name, *flags) for _ in range(1 + _COMMAND_RUNS))
+        _compiling, *times = (_milliseconds(lab, name, *flags) for _ in range(1 + _COMMAND_RUNS))
         yield at_most(f"`mpibootstrap {name}`", most, times, "ms", note)
 
 
@@ -111,6 +102,8 @@ def kept(lab: Lab, jobs: int) -> Iterator[Row]:
     name = f"{jobs:,} finished jobs kept"
     yield _cpu(f"{name}: the controller starts", cost)
     yield _cpu(f"{name}: a new job of 8 pods", new)
+    took = _milliseconds(lab, "list", "-n", namespace, "--kubeconfig", lab.kubeconfig)
+    yield rows.row(f"{name}: `mpibootstrap list`", "none", took, "ms", "", True)
 
 
 def restrained(lab: Lab, jobs: int = 8, pods: int = 64, qps: int = 20) -> Iterator[Row]:
@@ -128,6 +121,12 @@ def restrained(lab: Lab, jobs: int = 8, pods: int = 64, qps: int = 20) -> Iterat
     note = f"{cost.requests['429']} answers of 429; {_described(cost)}"
     name = f"{jobs} jobs of {pods} pods under a tight FlowSchema"
     yield at_most(f"{name}: time without the lease", 0, [lapses], "s", note)
+
+
+def _milliseconds(lab: Lab, *arguments: str) -> float:
+    command, began = [Path(sys.executable).with_name("mpibootstrap"), *arguments], time.monotonic()
+    subprocess.run(command, env=lab.environment, check=True, capture_output=True, timeout=300)
+    return 1000 * (time.monotonic() - began)
 
 
 def _cpu(measure: str, cost: load.Cost) -> Row:
