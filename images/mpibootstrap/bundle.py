@@ -1,10 +1,12 @@
 """Assemble the image's files in /out from the programs of the build stage. docs/images.md has the layout."""
 
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import elf
@@ -59,9 +61,8 @@ def make_folders() -> None:
 
 def add_own_programs() -> None:
     compiler = ["musl-gcc", "-std=gnu11", "-Os", "-s", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run(
-        [*compiler, "-static", BUILD / "launcher.c", "-o", BUNDLE / "bin/mpibootstrap"], check=True
-    )
+    parts = [BUILD / f"{name}.c" for name in ("launcher", "copier", "shortcut")]
+    subprocess.run([*compiler, "-static", *parts, "-o", BUNDLE / "bin/mpibootstrap"], check=True)
     no_libc = [
         "-shared",
         "-fPIC",
@@ -72,14 +73,21 @@ def add_own_programs() -> None:
     ]
     hook = BUNDLE / "lib/libmpibootstrap-entry.so"
     subprocess.run([*compiler, *no_libc, BUILD / "entry.c", "-o", hook], check=True)
-    shutil.copy(BUILD / "start.py", BUNDLE / "libexec")
+    py_compile.compile(str(BUILD / "start.py"), str(BUNDLE / "libexec/start.pyc"), "start.py", doraise=True)
     for shim in shutil.copytree(BUILD / "shims", BUNDLE / "shims").iterdir():
         shim.chmod(0o755)
 
 
+def distributions() -> dict[str, Distribution]:
+    found = python_code.installed(BUILD / "wheels")
+    # paramiko does without it, but imports it where it can, which nearly doubles its own import.
+    found.pop("invoke", None)
+    return found
+
+
 def add_python_code() -> dict[Path, list[Path]]:
     """Returns the extension modules, by the folder that their libraries belong in."""
-    everything = python_code.installed(BUILD / "wheels")
+    everything = distributions()
     core = python_code.with_dependencies(["psutil"], everything)
     launcher = python_code.with_dependencies(["paramiko", "cryptography"], everything) - core
     groups = [
@@ -88,11 +96,15 @@ def add_python_code() -> dict[Path, list[Path]]:
         (everything.keys() - core - launcher, CONTROLLER, CONTROLLER / "lib"),
     ]
     extensions = {}
-    search_path = [PYTHON / "stdlib.zip", PYTHON / "extensions"]
+    # Python reads an archive's whole index when a search first reaches it, so the large one comes late.
+    search_path = [PYTHON / "encodings.zip", PYTHON / "extensions", PYTHON / "stdlib.zip"]
     for names, folder, libraries in groups:
         search_path += python_code.add_packages([everything[name] for name in sorted(names)], folder)
         extensions[libraries] = sorted(folder.rglob("*.so"))
-    extensions[BUNDLE / "lib"] += python_code.add_stdlib(PYTHON / "stdlib.zip", PYTHON / "extensions")
+    python_code.add_stdlib(PYTHON / "stdlib.zip", PYTHON / "encodings.zip")
+    for_pods, for_controller = python_code.add_extensions(PYTHON / "extensions", CONTROLLER)
+    extensions[BUNDLE / "lib"] += for_pods
+    extensions[CONTROLLER / "lib"] += for_controller
     # With this file beside it, Python looks nowhere else.
     (BUNDLE / "libexec/python3._pth").write_text("".join(f"{path}\n" for path in search_path))
     return extensions
@@ -140,8 +152,8 @@ def main() -> None:
     add_own_programs()
     copied = add_binaries(add_python_code())
     linked_in = [Path(sysconfig.get_path("stdlib"), "os.py"), *Path("/usr/lib").glob("*-linux-musl*/libc.a")]
-    distributions = python_code.installed(BUILD / "wheels").values()
-    (BUNDLE / "NOTICES").write_text(notices.text(BUILD / "LICENSE", copied + linked_in, distributions))
+    text = notices.text(BUILD / "LICENSE", copied + linked_in, distributions().values())
+    (BUNDLE / "NOTICES").write_text(text)
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", OUT], check=True)
     (OUT / "tmp").chmod(0o1777)
     check_result()

@@ -8,14 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PYTHON "/opt/mpibootstrap/libexec/python3"
+#include "program.h"
+
+#define PYTHON BUNDLE "/libexec/python3"
 #define SAVED "MPIBOOTSTRAP_SAVED_"
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 extern char **environ;
 
 static const char *const HIDDEN[] = {"LD_", "OPENSSL_", "GLIBC_TUNABLES=", "GCONV_PATH=", "LOCPATH="};
-static char *const COMMAND[] = {PYTHON, "-I", "-S", "-B", "-X", "utf8", "/opt/mpibootstrap/libexec/start.py"};
+static char *const COMMAND[] = {PYTHON, "-I", "-S", "-B", "-X", "utf8", BUNDLE "/libexec/start.pyc"};
 
 static void *allocate(size_t count, size_t size)
 {
@@ -64,14 +66,39 @@ static char **renamed_environment(void)
     return result;
 }
 
+static int is(const char *word, const char *text)
+{
+    return word && strcmp(word, text) == 0;
+}
+
+/* The agent's modes that run in every pod or for every ssh. Returns where Python must do the work. */
+static void try_without_python(char **mode, char **environment)
+{
+    if (is(mode[0], "--copy-to") && mode[1]) {
+        copy_bundle(mode[1], is(mode[2], "--worker"));
+        exit(0);
+    } else if (is(mode[0], "--session") && mode[1]) {
+        if (is(getenv("SSH_ORIGINAL_COMMAND"), "mpibootstrap-control"))
+            hand_over_control(mode[1]);
+        else
+            ask_agent(mode[1], mode, environment);
+    } else if (is(mode[0], "--ssh")) {
+        const char *run_dir = getenv("MPIBOOTSTRAP_RUN_DIR");
+
+        ask_agent(run_dir ? run_dir : "/run/mpibootstrap", mode, environment);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    char **command = allocate(COUNT(COMMAND) + argc + 1, sizeof *command);
+    char **command = allocate(COUNT(COMMAND) + argc + 1, sizeof *command), **environment = renamed_environment();
 
+    if (argc > 2 && is(argv[1], "agent"))
+        try_without_python(argv + 2, environment);
     memcpy(command, COMMAND, sizeof COMMAND);
     for (int i = 1; i < argc; i++)
         command[COUNT(COMMAND) + i - 1] = argv[i];
-    execve(PYTHON, command, renamed_environment());
+    execve(PYTHON, command, environment);
     fprintf(stderr, "mpibootstrap: cannot run " PYTHON ": %s. The whole bundle must be at /opt/mpibootstrap, "
                     "on a file system that allows execution\n", strerror(errno));
     return 126;

@@ -23,6 +23,7 @@ UNUSED_EXTENSIONS = """
     _crypt _ctypes_test _curses* _dbm _gdbm _sqlite3 _test* _tkinter _uuid _xx* audioop nis ossaudiodev
     readline xx*
 """.split()  # noqa: SIM905
+NOT_FOR_PODS = ["_asyncio", "_codecs_*", "_decimal", "_lsprof", "_multibytecodec", "_zoneinfo"]
 ONLY_FOR_DEVELOPERS = (".pyi", ".typed", ".h", ".c", ".pyx", ".pxd", ".pxi", ".pth", ".md", ".rst")
 
 
@@ -50,19 +51,24 @@ def _write_zip(path: Path, files: dict[Path, Path]) -> None:
             archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)
 
 
-def add_stdlib(archive: Path, extensions: Path) -> list[Path]:
-    """Returns the copies of the extension modules."""
+def add_stdlib(archive: Path, encodings: Path) -> None:
     root = Path(sysconfig.get_path("stdlib"))
     files = {path.relative_to(root): path for path in root.rglob("*.py")}
-    _write_zip(
-        archive, {name: path for name, path in files.items() if not _matches(name.parts[0], UNUSED_STDLIB)}
-    )
-    extensions.mkdir()
-    return [
-        Path(shutil.copy(module, extensions))
-        for module in sorted(root.glob("lib-dynload/*.so"))
-        if not _matches(module.name.partition(".")[0], UNUSED_EXTENSIONS)
-    ]
+    files = {name: path for name, path in files.items() if not _matches(name.parts[0], UNUSED_STDLIB)}
+    _write_zip(encodings, {name: path for name, path in files.items() if name.parts[0] == "encodings"})
+    _write_zip(archive, {name: path for name, path in files.items() if name.parts[0] != "encodings"})
+
+
+def add_extensions(for_pods: Path, for_controller: Path) -> tuple[list[Path], list[Path]]:
+    """The standard library's. Returns the copies in each folder."""
+    for_pods.mkdir()
+    copies: dict[Path, list[Path]] = {for_pods: [], for_controller: []}
+    for module in sorted(Path(sysconfig.get_path("stdlib")).glob("lib-dynload/*.so")):
+        name = module.name.partition(".")[0]
+        if not _matches(name, UNUSED_EXTENSIONS):
+            folder = for_controller if _matches(name, NOT_FOR_PODS) else for_pods
+            copies[folder].append(Path(shutil.copy(module, folder)))
+    return copies[for_pods], copies[for_controller]
 
 
 def installed(folder: Path) -> dict[str, Distribution]:
@@ -78,7 +84,8 @@ def with_dependencies(names: list[str], distributions: dict[str, Distribution]) 
         needed = [
             each.name for each in requirements if not each.marker or each.marker.evaluate({"extra": ""})
         ]
-        result |= with_dependencies([canonicalize_name(each) for each in needed], distributions)
+        present = [each for each in map(canonicalize_name, needed) if each in distributions]
+        result |= with_dependencies(present, distributions)
     return result
 
 

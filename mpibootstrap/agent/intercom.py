@@ -12,6 +12,9 @@ from mpibootstrap.protocol.report import Report
 if TYPE_CHECKING:
     from mpibootstrap.agent.events import Events
 
+# As in the bundle's shortcut.c.
+_MAX_MESSAGE = 131072
+
 
 def offer_control(path: str) -> socket.socket:
     """Hands this session's input and output to the agent. It closes the socket when it is done with them."""
@@ -48,14 +51,25 @@ def _accept(listener: socket.socket, events: "Events") -> None:
         connection, _ = listener.accept()
         connection.settimeout(10)
         try:
-            data, descriptors, _, _ = socket.recv_fds(connection, 8192, 2)
+            data, descriptors, _, _ = socket.recv_fds(connection, _MAX_MESSAGE, 2)
             if descriptors:
                 _open_link(connection, descriptors, events)
                 continue
-            events.put(Message(None, "fault", json.loads(data)))
+            if data.startswith(b"?"):
+                _answer(connection, data)
+            else:
+                events.put(Message(None, "fault", json.loads(data)))
         except (OSError, ValueError):
             pass
         connection.close()
+
+
+def _answer(connection: socket.socket, question: bytes) -> None:
+    from mpibootstrap.agent import shortcut
+
+    # The asker then does the work itself, meets the same fault, and reports it to its own caller.
+    with contextlib.suppress(Exception):
+        connection.send(shortcut.answer(question))
 
 
 def _open_link(connection: socket.socket, descriptors: list[int], events: "Events") -> None:

@@ -2,10 +2,13 @@
 
 import os
 import re
+from typing import NamedTuple
 
 from mpibootstrap.agent import environment, programs, restore, runfolder
+from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.failure import AgentFailure
-from mpibootstrap.agent.runfolder import RunFolder
+from mpibootstrap.agent.files import hooks
+from mpibootstrap.agent.runfolder import JobState, RunFolder
 
 CONTROL_COMMAND = "mpibootstrap-control"
 SFTP_COMMAND = "mpibootstrap-sftp"
@@ -13,50 +16,59 @@ SFTP_COMMAND = "mpibootstrap-sftp"
 _FROM_SSHD = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TERM")
 
 
+class Plan(NamedTuple):
+    argv: list[str]
+    variables: Variables
+    workdir: str
+    # The MPI daemon that must run under a witness.
+    witnessed: str = ""
+    imposed: Variables | None = None
+
+
 def run(folder: RunFolder) -> int:
     given = environment.original()
-    command = given.get("SSH_ORIGINAL_COMMAND", "")
-    if command == CONTROL_COMMAND:
+    if given.get("SSH_ORIGINAL_COMMAND") == CONTROL_COMMAND:
         _hand_over(folder)
     state = folder.load()
     if state is None:
         raise AgentFailure("this pod's job has not started yet. Try again when it runs.", code=255)
+    argv, variables, workdir, witnessed, imposed = plan(folder, state, given)
+    os.chdir(workdir)
+    if imposed:
+        variables |= restore.save(folder, imposed, variables)
+    if witnessed:
+        from mpibootstrap.agent import witness
+
+        return witness.run(witnessed, argv, variables, folder)
+    return programs.become(argv, variables)
+
+
+def plan(folder: RunFolder, state: JobState, given: Variables) -> Plan:
+    """Gets the pod ready for a login's command. The agent calls this too, for another process."""
+    command = given.get("SSH_ORIGINAL_COMMAND", "")
     if command.strip() == SFTP_COMMAND:
-        os.chdir(state.workdir)
-        programs.become([programs.openssh("sftp-server")], state.openssh_variables)
+        return Plan([programs.openssh("sftp-server")], state.openssh_variables, state.workdir)
 
     variables = dict(state.variables)
     carried = environment.unpack(given)
     if carried:
         variables = environment.apply(variables, carried, folder.path)
         command = environment.relocate(command, carried, folder.path)
+    hooks.catch_up(folder.path, variables.pop(hooks.GENERATION_VARIABLE, ""))
     variables |= {name: given[name] for name in _FROM_SSHD if name in given}
-    variables["PWD"] = _enter([carried.folder, state.workdir] if carried else [state.workdir])
+    folders = [carried.folder, state.workdir] if carried else [state.workdir]
+    variables["PWD"] = next((each for each in folders if os.path.isdir(f"{each}/.")), "/")
 
     shell = programs.shell()
     # Bash reads ~/.bashrc when sshd starts it, and the launcher's command did not.
     argv = [shell, *(["--norc"] if shell.endswith("bash") else []), "-c", command] if command else [shell]
-    if carried and carried.imposed:
-        variables |= restore.save(folder, carried.imposed, variables)
-    if daemon := re.search(r"\b(hydra_(pmi|bstrap)_proxy|prted)\b", command):
-        from mpibootstrap.agent import witness
-
-        return witness.run(daemon[0], argv, variables, folder)
+    daemon = re.search(r"\b(hydra_(pmi|bstrap)_proxy|prted)\b", command)
     # Open MPI starts a daemon on every host, even where it places no rank.
-    if not re.search(r"\borted\b", command):
+    if not (daemon or re.search(r"\borted\b", command)):
         runfolder.append(folder.commands, "")
-    return programs.become(argv, variables)
-
-
-def _enter(folders: list[str]) -> str:
-    for folder in folders:
-        try:
-            os.chdir(folder)
-        except OSError:
-            continue
-        return folder
-    os.chdir("/")
-    return "/"
+    return Plan(
+        argv, variables, variables["PWD"], daemon[0] if daemon else "", carried.imposed if carried else None
+    )
 
 
 def _hand_over(folder: RunFolder) -> None:

@@ -1,0 +1,11 @@
+/* The parts of bin/mpibootstrap. */
+#include <stddef.h>
+
+#define BUNDLE "/opt/mpibootstrap"
+
+/* copier.c. Exits on failure. */
+void copy_bundle(const char *target, int for_worker);
+
+/* shortcut.c. These return only where Python must do the work. */
+void hand_over_control(const char *run_dir);
+void ask_agent(const char *run_dir, char **arguments, char **environment);
