@@ -145,7 +145,11 @@ def _await_saves(cluster: Cluster, job: Job, observer: Observer) -> list[str]:
         with explained(job.namespace):
             running = dict(filter(None, map(_running, owned_pods(cluster.api, job))))
         if job.status.phase == "Running":
-            return _ask_to_save(cluster, job, running)
+            missing = _ask_to_save(cluster, job, running)
+            # A pod that ended meanwhile has saved by itself.
+            if not missing or (job := cluster.get(job.name)).status.phase == "Running":
+                return missing
+            continue
         if not running or not (job.status.finished or job.status.phase == "Suspended"):
             return []
         if time.monotonic() > deadline:

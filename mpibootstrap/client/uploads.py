@@ -30,6 +30,11 @@ def survey(folder: str) -> Survey:
     """Raises InvalidJob, before there is a job to clean up."""
     if not os.path.isdir(folder):
         raise InvalidJob(f"Cannot upload {folder}: it is not a folder.")
+    if f"{os.path.realpath(os.path.expanduser('~'))}/".startswith(f"{os.path.realpath(folder).rstrip('/')}/"):
+        raise InvalidJob(
+            f"Cannot upload {folder}: it holds your home folder, and so your keys and logins. "
+            "Give the job a folder of its own."
+        )
     if os.open not in os.supports_dir_fd:
         raise InvalidJob("Uploading a folder needs Linux or macOS. On Windows, use WSL.")
 

@@ -15,7 +15,7 @@ COMMAND = [layout.BUNDLE_PROGRAM, "agent", "--files"]
 LABEL_SUFFIX = "_files"
 
 _IMAGE_ID = 65532
-_SIZE = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}}
+_SIZE = {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
 _RESTRICTED = {
     "runAsNonRoot": True,
     "allowPrivilegeEscalation": False,

@@ -8,14 +8,16 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import pytest
 
 from mpibootstrap import Client, parallel_job
 from mpibootstrap.agent.failure import AgentFailure
-from mpibootstrap.agent.files import channel, hooks
+from mpibootstrap.agent.files import channel, hooks, shelf
 from mpibootstrap.model.store import new_key
-from mpibootstrap.protocol.archive import Refused
+from mpibootstrap.protocol.archive import Entry, Refused
+from mpibootstrap.protocol.store import encode
 from tests.support.stores import Store, contents, fill
 from tests.support.waiting import until
 
@@ -204,6 +206,17 @@ def test_only_the_jobs_key_opens_the_store_and_a_node_is_no_user(store, tmp_path
         stream.receive()
 
 
+def test_the_limit_on_files_counts_only_new_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "MAX_VERSIONS", 2)
+    disk = shelf.Shelf(str(tmp_path), durable=False)
+    disk.commit(0, [Entry("a", "folder")])
+    with pytest.raises(Refused, match="2 files in all"), disk.visit():
+        for member in (0, 1, 2):
+            disk.admit(member, "a")
+    assert member == 2
+    disk.admit(1, "a")
+
+
 def test_a_full_store_says_so_and_the_launcher_hears_of_it(store):
     store.upload()
     (_, first), (peer, second) = store.node(0), store.node(1)
@@ -214,6 +227,33 @@ def test_a_full_store_says_so_and_the_launcher_hears_of_it(store):
     ((member, why),) = first.await_others()
     assert member == 1 and "cannot write" in why
     assert os.listdir(store.data / "contents") == []
+
+
+AGENT = """
+import pathlib, sys
+from mpibootstrap.agent.files import duty
+from mpibootstrap.protocol import report, settings
+
+def work():
+    pathlib.Path(sys.argv[1], "checkpoint").write_text("early")
+    sys.stdin.read()
+    pathlib.Path(sys.argv[1], "huge").write_text("x" * (20 << 20))
+    return 0, report.Report(report.COMPLETED)
+
+duty._SAVE_EVERY_SECONDS = 0.05
+code, result = duty.around(settings.Settings("j-0", 0, run_dir=sys.argv[2]), sys.argv[3], work)
+print(code, result.reason, result.message)
+"""
+
+
+def test_an_agent_saves_as_it_goes_and_fails_a_job_whose_outputs_are_not_saved(store, tmp_path):
+    store.upload()
+    (folder := tmp_path / "pod").mkdir()
+    words = [folder, tmp_path / "run", encode(store.access._replace(path=str(folder)))]
+    with subprocess.Popen([sys.executable, "-c", AGENT, *words], stdin=PIPE, stdout=PIPE, text=True) as agent:
+        until(lambda: store.fetch() and contents(store.user) == {"checkpoint": "early"}, "the checkpoint")
+        said, _ = agent.communicate(timeout=60)
+    assert said.startswith("1 TransferFailed the command succeeded, but not all outputs of j-0 were saved")
 
 
 def test_a_local_job_works_in_the_folder_itself(tmp_path):

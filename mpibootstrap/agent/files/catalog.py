@@ -27,6 +27,9 @@ class Catalog:
         # What nodes had under a path before. A user's file with such content was fetched, not written.
         self._former: dict[str, set[str]] = defaultdict(set)
 
+    def has(self, member: int, path: str) -> bool:
+        return path in self._layers[member]
+
     def commit(self, member: int, entries: list[Entry]) -> set[str]:
         """Returns the contents that may be needed no longer."""
         self.generation += 1

@@ -1,6 +1,7 @@
 """Connections between a job's pods and its store: TLS, where each end shows and demands the job's one key."""
 
 import contextlib
+import io
 import socket
 import ssl
 from collections.abc import Iterator
@@ -28,8 +29,8 @@ def streaming(connection: socket.socket, silence: float = SILENCE_SECONDS) -> It
     connection.settimeout(silence)
     if connection.family != socket.AF_UNIX:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with connection, connection.makefile("rb", 1 << 16) as reader:
-        writer = connection.makefile("wb", 1 << 16)
+    with connection, io.BufferedReader(connection.makefile("rb", 0), 1 << 16) as reader:
+        writer = io.BufferedWriter(connection.makefile("wb", 0), 1 << 16)
         try:
             yield Stream(reader, writer)
         finally:

@@ -77,6 +77,7 @@ class Desk:
         try:
             for message in stream.until_end(last):
                 entry = archive.entry(message.get("entry"))
+                self._shelf.admit(member, entry.path)
                 if entry.kind == FILE:
                     checksum, size = self._shelf.take(stream)
                     entry = entry._replace(content=checksum, size=size)

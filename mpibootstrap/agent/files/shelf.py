@@ -29,6 +29,8 @@ class Shelf:
         # Held to read or change the catalog.
         self.lock = threading.Lock()
         self._visitors = 0
+        # By thread: the new entries that it has received and not yet committed.
+        self._promised: dict[int, int] = {}
         os.makedirs(self._contents, exist_ok=True)
         self._replay()
         self._doubtful = set(os.listdir(self._contents))
@@ -43,11 +45,20 @@ class Shelf:
         finally:
             with self.lock:
                 self._visitors -= 1
+                self._promised.pop(threading.get_ident(), None)
                 while self._doubtful and not self._visitors:
                     if not self.catalog.uses[name := self._doubtful.pop()]:
                         del self.catalog.uses[name]
                         with contextlib.suppress(OSError):
                             os.unlink(f"{self._contents}/{name}")
+
+    def admit(self, member: int, path: str) -> None:
+        """Counted as they arrive, since many nodes that save at once could exhaust the memory together."""
+        with self.lock:
+            if not self.catalog.has(member, path):
+                self._promised[threading.get_ident()] = self._promised.get(threading.get_ident(), 0) + 1
+            if self.catalog.size + sum(self._promised.values()) > MAX_VERSIONS:
+                raise Refused(f"it takes {MAX_VERSIONS:,} files in all. Use a shared volume for more")
 
     def take(self, stream: Stream) -> tuple[str, int]:
         part = f"{self._contents}/{threading.get_ident()}.part"
@@ -71,8 +82,6 @@ class Shelf:
         """All or nothing. Returns the generation."""
         self._settle()
         with self.lock:
-            if self.catalog.size > MAX_VERSIONS:
-                raise Refused(f"it holds over {MAX_VERSIONS:,} files. Write so many to a shared volume")
             start = os.path.getsize(self._journal)
             try:
                 with open(self._journal, "a") as file:
@@ -82,6 +91,7 @@ class Shelf:
                 os.truncate(self._journal, start)
                 raise
             self._doubtful |= self.catalog.commit(member, entries)
+            self._promised.pop(threading.get_ident(), None)
             generation = self.catalog.generation
         self._settle()
         return generation
