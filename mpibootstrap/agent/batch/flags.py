@@ -27,6 +27,7 @@ _NOTED = "gres= G:gpus= gpus-per-node= gpu-bind= ntasks-per-gpu="
 _FROM_VARIABLES = {
     "SRUN_CPUS_PER_TASK": "cpus-per-task",
     "SLURM_DISTRIBUTION": "distribution",
+    "SLURM_GPUS_PER_TASK": "gpus-per-task",
     "SLURM_KILL_BAD_EXIT": "kill-on-bad-exit",
     "SLURM_LABELIO": "label",
     "SLURM_MPI_TYPE": "mpi",

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import signal
 
-from mpibootstrap.agent import runfolder, shim
+from mpibootstrap.agent import intercom, runfolder, shim
 from mpibootstrap.agent.batch import allocation, notation
-from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.failure import AgentFailure, say
+from mpibootstrap.protocol import report
 
 
 def refuse(arguments: list[str]) -> None:
@@ -21,13 +23,19 @@ def refuse(arguments: list[str]) -> None:
         f"mpirun names the host {host}, which is not in this job. Remove -H, --host, --hostfile or "
         "-machinefile from that line: plain mpirun already uses the job's nodes, "
         f"{notation.compress([node.name for node in job.nodes])}.",
+        report.COMMAND_FAILED,
         code=255,
     )
     parent = os.getppid()
-    if "hydra_" in " ".join(arguments) and runfolder.read(f"/proc/{parent}/comm").startswith("mpi"):
-        # Hydra would wait for ever. The message goes to its stderr, since it will not pass ours on.
-        with contextlib.suppress(OSError):
+    if re.fullmatch(r"(mpi(run|exec).*|orterun|prterun|prte)\n", runfolder.read(f"/proc/{parent}/comm")):
+        # Hydra would wait for ever, and Open MPI would bury this under pages about the network.
+        # The message goes to mpirun's stderr, since it will not pass ours on.
+        try:
             runfolder.append(f"/proc/{parent}/fd/2", f"mpibootstrap: {failure}")
+        except OSError:
+            say(str(failure))
+        intercom.tell_fault(folder.socket, failure.report, os.getpid())
         with contextlib.suppress(OSError):
             os.kill(parent, signal.SIGKILL)
+        os._exit(failure.code)
     raise failure

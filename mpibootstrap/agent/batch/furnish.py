@@ -59,6 +59,9 @@ def furnish(
     }
     if settings.attempt and job.scheduler != "pbs":
         result["SLURM_RESTART_COUNT"] = str(settings.attempt)
+    if len({node.tasks for node in nodes}) > 1:
+        # Intel MPI would start that many on every node, whatever the hostfile says.
+        result.pop("I_MPI_PERHOST", None)
     del result[batch.VARIABLE]
     return result
 

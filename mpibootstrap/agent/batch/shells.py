@@ -37,12 +37,12 @@ def prelude(bin_dir: str, path: str, modules: str, earlier: str) -> str:
         "}",
     ]
     if modules:
-        load = f"unset -f module ml; . {shlex.quote(modules)}"
+        load = f"unset -f module; . {shlex.quote(modules)}"
         lines += [
             "case $(command -v module) in module) ;; *)",
             f'  module() {{ {load}; module "$@"; }}',
-            f"  ml() {{ {load}",
-            '    case $(command -v ml) in ml) ml "$@" ;; *) module load "$@" ;; esac; }',
+            # Older module systems define no ml of their own.
+            f'  ml() {{ ml() {{ module load "$@"; }}; {load}; ml "$@"; }}',
             "esac",
         ]
     lines.append("} 2>/dev/null")

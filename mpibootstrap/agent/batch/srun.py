@@ -17,6 +17,7 @@ from mpibootstrap.agent.batch.streams import Input, Outputs
 from mpibootstrap.agent.batch.task import CALLBACK_VARIABLE
 from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.files import hooks
 from mpibootstrap.agent.runfolder import RunFolder
 
 _TASK_PROGRAM = "mpibootstrap-task"
@@ -63,6 +64,8 @@ def _run(request: Request, job: Allocation, folder: RunFolder, given: Variables)
     if (request.gpus_per_task or 0) * max(counts) > job.batch.gpus_per_node:
         raise ValueError(f"--gpus-per-task asks for more than a node's {job.batch.gpus_per_node} GPUs")
 
+    if any(node.name != job.here for node in nodes):
+        hooks.begin_step(folder.path)
     state = folder.load()
     given = flags.exported(request.export, given, state.variables if state else {})
     shared: dict[str, str | None] = {name: given.get(name) for name in starters.RESTORED}
@@ -85,8 +88,10 @@ def _run(request: Request, job: Allocation, folder: RunFolder, given: Variables)
             "grace_period": job.grace_period,
         }
 
-    of_step = job.pattern_values() | {"J": f"{job.batch.job_id}.{number}", "s": number}
-    values = [of_step | {"t": rank, "n": at, "N": nodes[at].name} for rank, at in enumerate(homes)]
+    of_step: dict[str, str | int] = {**job.pattern_values(), "J": f"{job.batch.job_id}.{number}", "s": number}
+    values: list[dict[str, str | int]] = [
+        {**of_step, "t": rank, "n": at, "N": nodes[at].name} for rank, at in enumerate(homes)
+    ]
     _allow_files(4 * len(homes) + 64)
     streams = Input(request.input, values, given.get("TMPDIR", "/tmp")), Outputs(request, values)
     step = Step(request, [nodes[at].name for at in homes], job.address, job.grace_period, order, streams)
@@ -155,8 +160,8 @@ def _commands(
     tasks, program = sum(map(len, ranks)), f"{folder.bin}/{_TASK_PROGRAM}"
     # No mpirun can start inside another's rank.
     free = not {"OMPI_COMM_WORLD_RANK", "PMI_RANK"} & given.keys()
-    wanted = free and starters.needs_mpirun(request.argv, tasks, request.mpi)
-    if mpi := dialects.detect([], given.get("PATH", programs.DEFAULT_PATH)) if wanted else None:
+    mpi = dialects.detect([], given.get("PATH", programs.DEFAULT_PATH))
+    if mpi and free and starters.needs_mpirun(mpi, request.argv, tasks, request.mpi):
         runfolder.write(hosts, starters.hostfile(mpi, nodes, ranks, request.cyclic))
         argv, more = starters.mpirun(mpi, hosts, tasks, request.cyclic, program)
         given |= more

@@ -9,7 +9,6 @@ from mpibootstrap.agent.environment import Variables
 # Each MPI takes a scheduler's variables as an order to use that scheduler's hosts and daemons.
 NO_SCHEDULER = {
     **{f"OMPI_MCA_{part}": "^slurm,tm" for part in ("ras", "plm", "ess")},
-    "OMPI_MCA_schizo": "^slurm",
     **{f"PRTE_MCA_{part}": "^slurm,pbs,tm" for part in ("ras", "plm", "ess")},
     "HYDRA_RMK": "user",
 }

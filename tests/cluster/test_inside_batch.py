@@ -1,0 +1,66 @@
+"""What a batch script meets on real pods, under each MPI and with none."""
+
+import pytest
+
+from tests.support import steps, world
+
+pytestmark = pytest.mark.usefixtures("controller", "namespace")
+
+# Slurm's variables and PBS's together, so that one job shows that neither misleads the MPI.
+UNDER_MPI = f"""#!/bin/bash -l
+{steps.STEP}
+export PBS_JOBID=7.x PBS_ENVIRONMENT=PBS_BATCH PBS_NODEFILE=$MPIBOOTSTRAP_RUN_DIR/nodefile
+step mpirun mpirun python3 /ranks.py
+step srun srun --mpi=pmix python3 /ranks.py
+step cyclic srun -m cyclic sh -c 'echo $SLURM_PROCID $(hostname)'
+step elsewhere srun -w job-1 -n 2 -O sh -c 'echo $SLURM_PROCID $(hostname)'
+step alone srun -n 1 python3 /ranks.py
+step bare python3 /ranks.py
+step dead srun python3 /ranks.py exit
+echo old-node >/tmp/hosts
+step foreign "$(command -v mpirun)" -machinefile /tmp/hosts -n 1 hostname
+step names grep -w job-1 /etc/hosts
+"""
+
+
+@pytest.mark.parametrize("mpi", world.MPIS)
+def test_mpirun_and_srun_start_exactly_the_jobs_tasks(cluster, mpi):
+    image = cluster.derive(mpi, files={"/ranks.py": steps.RANKS})
+    found = steps.parse(world.succeed(cluster, steps.manifest(image, UNDER_MPI, ntasks=3)))
+
+    placed = ["rank 0/3 job-0", "rank 1/3 job-0", "rank 2/3 job-1"]
+    assert [line.rpartition(" ")[0] for line in found["mpirun"].lines] == placed
+    assert found["srun"] == (0, "".join(f"{line} {rank}\n" for rank, line in enumerate(placed)))
+    assert found["cyclic"].lines == ["0 job-0", "1 job-1", "2 job-0"]
+    assert found["elsewhere"].lines == ["0 job-1", "1 job-1"]
+    assert found["alone"] == found["bare"] == (0, "rank 0/1 job-0 0\n")
+    assert (
+        found["dead"].code == 3
+        and "srun: error: job-0: task 1: Exited with exit code 3" in found["dead"].text
+    )
+    assert found["foreign"].code and "old-node, which is not in this job" in found["foreign"].text
+    assert found["names"].text.split()[0] == cluster.get("pod", "job-1")["status"]["podIP"]
+
+
+def test_plain_commands_need_no_mpi_bash_or_root_and_the_time_limit_is_final(cluster):
+    script = f"""#!/bin/sh -l
+{steps.STEP}
+step tasks srun -l sh -c 'echo $SLURM_NODEID.$SLURM_LOCALID $(hostname)'
+step names scontrol show hostnames
+step module module load gcc
+"""
+    image = cluster.image("busybox")
+    policy = {"runPolicy": {"backoffLimit": 3}}
+    cluster.apply(steps.manifest(image, "srun sleep 987", "slow", spec=policy, time_limit=1))
+    confined = {"securityContext": {"runAsUser": 1234, "readOnlyRootFilesystem": True}}
+    log = world.succeed(cluster, steps.manifest(image, script, container=confined))
+
+    found = steps.parse(log)
+    assert found["tasks"].lines == ["0: 0.0 job-0", "1: 0.1 job-0", "2: 1.0 job-1", "3: 1.1 job-1"]
+    addresses = [cluster.get("pod", name)["status"].get("podIP") for name in ("job-0", "job-1")]
+    assert found["names"].text.split()[-2:] in (["job-0", "job-1"], addresses)
+    assert found["module"].code == 0 and "ignoring 'module load gcc'" in found["module"].text
+
+    status = world.await_end(cluster, "slow")
+    assert (status["phase"], status["exitCode"], status.get("restarts", 0)) == ("Failed", 124, 0)
+    assert status["failure"]["reason"] == "TimeLimit" and "00:00:01" in status["failure"]["message"]
