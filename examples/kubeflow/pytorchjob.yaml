@@ -1,4 +1,4 @@
-# Every replica has the same mpirun. It runs once, as one world of four ranks across both pods.
+# Every replica has the same mpirun. It runs once, as one world across both pods.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
@@ -12,7 +12,7 @@ spec:
           containers:
           - name: pytorch
             image: localhost/pytorch:dev
-            command: [mpirun, -n, "4", python3, /examples/ddp.py, --backend, mpi, --steps, "10"]
+            command: [mpirun, -n, "2", python3, /examples/ddp.py, --backend, mpi, --steps, "10"]
     Worker:
       replicas: 1
       template: *pod

@@ -177,6 +177,8 @@ class Supervision:
                 launchers = processes.launchers() if quiet else []
                 if quiet and 0 in self._results and not launchers:
                     break
+                if launchers:
+                    processes.hurry()
                 # The ranks' last lines pass through mpirun, so it gets a moment.
                 if quiet_since is not None and now - quiet_since > 2:
                     processes.send(launchers, signal.SIGKILL)

@@ -62,6 +62,10 @@ class Worker:
             if self._drain and self._launcher and self._drain.step() != self._drained:
                 self._drained = not self._drained
                 self._launcher.send("drained", done=self._drained, found_ranks=self._drain.found_ranks)
+            if self._drained:
+                from mpibootstrap.agent import processes
+
+                processes.hurry()
             if self._deadline is not None and time.monotonic() >= self._deadline:
                 return self._termination() if self._drain else self._never_called()
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mpibootstrap.client import deployment
 from mpibootstrap.client.deployment import Options
-from mpibootstrap.errors import ClusterError
+from mpibootstrap.errors import ClusterError, Error
 from mpibootstrap.kinds import kubeflow_crd
 from mpibootstrap.kinds.kubeflow import MANAGER
 from mpibootstrap.kinds.served import KUBEFLOW, Kind
@@ -65,6 +65,8 @@ def survey(api: Api | None, options: Options) -> Adoption:
     for kind in KUBEFLOW.values():
         if (wanted := getattr(options, kind.plural)) == "off":
             continue
+        if wanted not in ("marked", "all", "auto"):
+            raise Error(f"{kind.plural} must be off, marked, all or auto, not {wanted!r}.")
         own = deployment.kubeflow_objects(kind)
         definition = api.find(CRDS, "", own[0]["metadata"]["name"]) if api else None
         setting, note = decide(kind, wanted, definition, _operator(api, kind) if api else "")

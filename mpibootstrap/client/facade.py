@@ -159,6 +159,8 @@ class Client:
         qps: int | None = None,
         replicas: int = Options.replicas,
         timeout: float = 180,
+        mpijobs: str = "off",
+        pytorchjobs: str = "off",
     ) -> None:
         """Installs or upgrades the controller, and returns once it is ready."""
         from mpibootstrap.client import installation
@@ -175,8 +177,11 @@ class Client:
             gang_scheduler,
             qps,
             replicas,
+            mpijobs,
+            pytorchjobs,
         )
-        installation.install(self._api(), chosen, timeout, log.info)
+        for note in installation.install(self._api(), chosen, timeout, log.info):
+            log.warning("%s", note)
 
     def uninstall(
         self, *, namespace: str = deployment.NAMESPACE, purge: bool = False

@@ -20,21 +20,19 @@ class Roster(NamedTuple):
 
 
 def roster(job: JobSpec, launcher: Pod | None, existing: Sequence[Pod], departed: Iterable[Pod]) -> Roster:
-    going_on = bool(launcher and not launcher.exit and job.kubeflow)
+    told = _told(job, launcher)
     # A rigid job's worker that the launcher has heard of is for the verdict, even when it is gone.
-    bound = _told(job, launcher) if job.rigid else set()
+    bound = told if job.rigid else set()
     last_seen = {pod.member: pod for pod in departed if pod.member in bound}
-    workers = [
-        pod
-        for _, pod in sorted((last_seen | {pod.member: pod for pod in existing}).items())
-        if pod.member > 0
-    ]
-    leaving = [
-        pod
-        for pod in workers
-        if pod.member >= len(job.members)
-        or (pod.member not in bound and (_lost(pod) or (going_on and _let_go(pod))))
-    ]
+    latest = last_seen | {pod.member: pod for pod in existing}
+    workers = [latest[member] for member in sorted(latest) if member > 0]
+
+    def leaves(pod: Pod) -> bool:
+        # One that was let go when the job shrank, which may have grown again since.
+        dismissed = bool(job.kubeflow) and _released(pod) and pod.member not in told
+        return pod.member >= len(job.members) or dismissed or (pod.member not in bound and _lost(pod))
+
+    leaving = list(filter(leaves, workers))
     gone, taken = {pod.member for pod in leaving}, {pod.member for pod in workers} | bound
     pods = ({0: launcher} if launcher else {}) | {
         pod.member: pod for pod in workers if pod.member not in gone
@@ -47,8 +45,7 @@ def _told(job: JobSpec, launcher: Pod | None) -> set[int]:
     return {member for member, address in enumerate(entries) if address}
 
 
-def _let_go(pod: Pod) -> bool:
-    """When the job shrank. It may have grown again since."""
+def _released(pod: Pod) -> bool:
     return bool(pod.exit and pod.exit.report and pod.exit.report.reason == report.RELEASED)
 
 
@@ -77,7 +74,7 @@ def addresses(job: JobSpec, pods: Pods) -> str:
     live = {
         member: pod.address
         for member, pod in pods.items()
-        if not pod.exit and (not gated or pod.ready or member == 0 or member in told)
+        if (not pod.exit or _released(pod)) and (not gated or pod.ready or member == 0 or member in told)
     }
     return ",".join(live.get(member.index, "") for member in job.members)
 

@@ -186,7 +186,8 @@ def _dress_for_pytorchjob(template: Json, job: JobSpec, member: Member) -> None:
         # The line's -n was written with no thought of slots. The user's own setting comes later, and wins.
         roomy = {
             "OMPI_MCA_rmaps_base_oversubscribe": "1",
-            "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+            # Without "slot", Open MPI 5 puts every rank on the first host.
+            "PRTE_MCA_rmaps_default_mapping_policy": "slot:oversubscribe",
         }
         main["env"] = [*({"name": name, "value": value} for name, value in roomy.items()), *main["env"]]
         return

@@ -22,7 +22,7 @@ def reach(cluster, name, condition):
 
 def test_the_same_mpirun_in_every_replica_becomes_one_world(cluster):
     cluster.image("pytorch")
-    hidden = world.image(cluster, entrypoint=["mpirun", "-n", "4", *world.DESCRIBE])
+    entrypoint = ["mpirun", "-n", "4", *world.DESCRIBE]
     marked = pytorchjob(
         "marked", world.image(cluster, "mpich", entrypoint=["mpirun", "-n", "2", *world.DESCRIBE])
     )
@@ -30,11 +30,14 @@ def test_the_same_mpirun_in_every_replica_becomes_one_world(cluster):
     line = "hostname >/tmp/set-up && exec /usr/bin/mpirun -n 2 cat /tmp/set-up"
     cluster.apply(
         (REPO / "examples/kubeflow/pytorchjob.yaml").read_text(),
-        pytorchjob("hidden", hidden, args=["--backend", "mpi"]),
+        *(
+            pytorchjob(mpi, world.image(cluster, mpi, entrypoint=entrypoint), args=["--backend", "mpi"])
+            for mpi in ("openmpi4", "openmpi5")
+        ),
         pytorchjob("line", cluster.image("openmpi4"), command=["bash", "-c", line]),
         marked,
     )
-    for name, each in (("hidden", 2), ("marked", 1)):
+    for name, each in (("openmpi4", 2), ("openmpi5", 2), ("marked", 1)):
         reach(cluster, name, "Succeeded")
         (ranks,) = world.worlds(cluster.logs(f"{name}-master-0"))
         assert world.placement(ranks) == {f"{name}-master-0": each, f"{name}-worker-0": each}
@@ -44,8 +47,8 @@ def test_the_same_mpirun_in_every_replica_becomes_one_world(cluster):
     status = reach(cluster, "ddp", "Succeeded")["status"]
     assert [each["succeeded"] for each in status["replicaStatuses"].values()] == [1, 1]
     log = cluster.logs("ddp-master-0")
-    assert "world 4 backend mpi" in log
-    assert re.findall(r"^rank \d host (\S+)", log, re.M) == ["ddp-master-0"] * 2 + ["ddp-worker-0"] * 2
+    assert "world 2 backend mpi" in log
+    assert re.findall(r"^rank \d host (\S+)", log, re.M) == ["ddp-master-0", "ddp-worker-0"]
 
 
 def test_a_hidden_command_with_no_mpirun_is_told_the_fix(cluster):

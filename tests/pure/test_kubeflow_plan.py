@@ -54,6 +54,13 @@ def test_a_surplus_worker_is_deleted_once_the_launcher_has_let_it_go_or_had_time
         assert (names(todo.sweep.delete), todo.status.phase) == (["j-2"], "Running")
 
 
+@pytest.mark.parametrize("extra", [[], ["--host-discovery-script"]])
+def test_workers_whose_end_is_seen_before_the_launchers_are_left_alone(extra):
+    job = spec_of(mpijob("j", role("i", command=["run", *extra]), role("i", 2)))
+    todo = decide(job, status_of(job), [LAUNCHER, ended(live(1), 0, Report("Released")), live(2)])
+    assert (todo.addresses, todo.sweep.delete, todo.create, todo.status.phase) == (None, [], [], "Running")
+
+
 def test_waiting_for_ready_workers_holds_their_addresses_back():
     job = mpi(launcherCreationPolicy="WaitForWorkersReady")
     pods = [live(0, started=False, addresses=""), live(1, ready=True), live(2)]

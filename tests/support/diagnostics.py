@@ -25,7 +25,7 @@ def _logs(cluster: Cluster, namespace: str, lines: int) -> Iterator[tuple[str, s
 def sections(cluster: Cluster, namespace: str | None) -> Iterator[tuple[str, str]]:
     """Titles and texts for pytest's report."""
     if namespace:
-        yield "jobs", _ask(cluster, namespace, "get", "paralleljobs", "-o", "yaml")
+        yield "jobs", _ask(cluster, namespace, "get", "paralleljobs,mpijobs,pytorchjobs", "-o", "yaml")
         yield "pods", _ask(cluster, namespace, "get", "pods", "-o", "wide")
         yield "events", _ask(cluster, namespace, "events")
         yield from _logs(cluster, namespace, 60)
