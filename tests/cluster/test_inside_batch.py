@@ -33,13 +33,13 @@ def test_mpirun_and_srun_start_exactly_the_jobs_tasks(cluster, mpi):
     assert found["srun"] == (0, "".join(f"{line} {rank}\n" for rank, line in enumerate(placed)))
     assert found["cyclic"].lines == ["0 job-0", "1 job-1", "2 job-0"]
     assert found["elsewhere"].lines == ["0 job-1", "1 job-1"]
-    assert found["alone"] == found["bare"] == (0, "rank 0/1 job-0 0\n")
-    assert (
-        found["dead"].code == 3
-        and "srun: error: job-0: task 1: Exited with exit code 3" in found["dead"].text
-    )
+    assert found["alone"] == (0, "rank 0/1 job-0 0\n")
+    # Intel MPI first notes that it found no PMI server.
+    assert (found["bare"].code, found["bare"].text.splitlines()[-1]) == (0, "rank 0/1 job-0 0")
+    # Another rank may fail of the lost connection, with a higher code.
+    assert found["dead"].code >= 3 and "job-0: task 1: Exited with exit code 3" in found["dead"].text
     assert found["foreign"].code and "old-node, which is not in this job" in found["foreign"].text
-    assert found["names"].text.split()[0] == cluster.get("pod", "job-1")["status"]["podIP"]
+    assert cluster.get("pod", "job-1")["status"]["podIP"] in found["names"].text.split()
 
 
 def test_plain_commands_need_no_mpi_bash_or_root_and_the_time_limit_is_final(cluster):

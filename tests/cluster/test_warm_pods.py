@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("controller", "namespace")
 
 HOLDS = "echo up $(hostname); exec sleep 987"
 SAVES = "trap 'echo saved $(hostname); exit' TERM; echo up; while :; do sleep 0.1; done"
-COUNT_SLEEPERS = "grep -l '^sleep.987' /proc/[0-9]*/cmdline 2>/dev/null | wc -l"
+COUNT_SLEEPERS = "cat /proc/[0-9]*/comm 2>/dev/null | grep -x sleep | wc -l"
 
 
 def test_an_edit_and_run_loop(cluster, tmp_path):

@@ -36,7 +36,7 @@ step refused srun --multi-prog x.conf
 step toomany srun -n 5 hostname
 # Three steps run only together, and the fourth must wait for them: it needs a whole node.
 for i in 1 2 3; do
-  srun -n1 sh -c "hostname >together-$i; until [ -e go ]; do sleep 0.05; done" &
+  srun --mpi=none -n1 sh -c "hostname >together-$i; until [ -e go ]; do sleep 0.05; done" &
   until [ -s together-$i ]; do sleep 0.05; done
 done
 srun -n1 -c2 hostname >late 2>waits &

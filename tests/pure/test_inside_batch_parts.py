@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from mpibootstrap.agent import dialects
 from mpibootstrap.agent.batch import flags, notation, placement, shells, starters, variables
 from mpibootstrap.agent.batch.allocation import Node
 from mpibootstrap.protocol import batch, frames
@@ -115,11 +114,8 @@ def test_the_first_line_names_the_interpreter():
 
 
 def test_what_a_task_is_given():
-    mpi = dialects.Mpi(dialects.OPEN_MPI, "mpirun")
-    assert not starters.needs_mpirun(
-        mpi, ["/opt/bin/python3", "-u", "-m", "torch.distributed.run", "x"], 2, ""
-    )
-    assert starters.needs_mpirun(mpi, ["raytracer"], 2, "")
+    assert not starters.needs_mpirun(["/opt/bin/python3", "-u", "-m", "torch.distributed.run", "x"], "")
+    assert starters.needs_mpirun(["raytracer"], "")
     assert variables.own_gpus({}, 1, 2, 4) == {"CUDA_VISIBLE_DEVICES": "2,3"}
     assert variables.own_gpus({"CUDA_VISIBLE_DEVICES": "3,1"}, 1, 1, 4) == {"CUDA_VISIBLE_DEVICES": "1"}
     now = {"A": "1", "B": "2", "SLURM_X": "3"}

@@ -158,10 +158,13 @@ def _commands(
 ) -> list[list[str]]:
     """Adds to the variables what the commands need."""
     tasks, program = sum(map(len, ranks)), f"{folder.bin}/{_TASK_PROGRAM}"
-    # No mpirun can start inside another's rank.
-    free = not {"OMPI_COMM_WORLD_RANK", "PMI_RANK"} & given.keys()
     mpi = dialects.detect([], given.get("PATH", programs.DEFAULT_PATH))
-    if mpi and free and starters.needs_mpirun(mpi, request.argv, tasks, request.mpi):
+    if not starters.needs_mpirun(request.argv, request.mpi):
+        mpi = None
+    if mpi and {"OMPI_COMM_WORLD_RANK", "PMI_RANK"} & given.keys():
+        # No mpirun can start inside another's rank.
+        complain("warning: these tasks form no MPI world. For that, give the srun around them --mpi=none")
+    elif mpi:
         runfolder.write(hosts, starters.hostfile(mpi, nodes, ranks, request.cyclic))
         argv, more = starters.mpirun(mpi, hosts, tasks, request.cyclic, program)
         given |= more

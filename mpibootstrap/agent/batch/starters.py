@@ -20,11 +20,10 @@ RESTORED = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 FOR_REAL_SLURM = ("I_MPI_PMI_LIBRARY", "I_MPI_PMI", "I_MPI_PMI2")
 
 
-def needs_mpirun(mpi: Mpi, argv: Sequence[str], tasks: int, mpi_flag: str) -> bool:
-    """A single task is a whole MPI world by itself, but Open MPI then looks for Slurm's libraries."""
+def needs_mpirun(argv: Sequence[str], mpi_flag: str) -> bool:
+    """Also for a single task: by itself, an MPI program would look for Slurm's libraries."""
     line = " ".join([os.path.basename(argv[0]), *argv[1:]])
-    alone = tasks == 1 and mpi.family == dialects.HYDRA
-    return not alone and mpi_flag != "none" and not _STARTS_ITS_OWN.match(line)
+    return mpi_flag != "none" and not _STARTS_ITS_OWN.match(line)
 
 
 def hostfile(mpi: Mpi, nodes: Sequence[Node], ranks: Sequence[Sequence[int]], cyclic: bool) -> str:
