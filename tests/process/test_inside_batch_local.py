@@ -74,10 +74,10 @@ def test_a_slurm_script(tmp_path):
 
 def test_a_pbs_script_with_the_images_own_modules(tmp_path, monkeypatch):
     (tmp_path / "init").mkdir()
-    (tmp_path / "init/sh").write_text('module() { export LOADED="$LOADED$2"; }\n')
+    (tmp_path / "init/sh").write_text('LOADED=$UNSET; module() { export LOADED="$LOADED$2"; }\n')
     monkeypatch.setenv("MODULESHOME", str(tmp_path))
     (tmp_path / "job.o7").write_text("earlier\n")
-    script = """module load a; ml b
+    script = """set -eu; ml a; module load b
 echo $PBS_JOBID $PBS_O_WORKDIR $PBS_NP ${SLURM_JOB_ID-none} $(cat $PBS_NODEFILE)
 mpirun -np $(wc -l <$PBS_NODEFILE) -machinefile $PBS_NODEFILE sh -c 'echo $(hostname) $LOADED' | sort
 mpirun -H old-node hostname"""

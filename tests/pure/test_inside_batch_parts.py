@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from mpibootstrap.agent.batch import flags, notation, placement, shells, starters, variables
-from mpibootstrap.agent.batch.allocation import Node
+from mpibootstrap.agent.batch import flags, notation, placement, scontrol, shells, starters, variables
+from mpibootstrap.agent.batch.allocation import Allocation, Node
 from mpibootstrap.protocol import batch, frames
 
 NODES = [Node(f"j-{at}", f"j-{at}.j", f"10.0.0.{at}", tasks, 4) for at, tasks in enumerate((2, 2, 1))]
@@ -137,3 +137,14 @@ def test_frames_arrive_whole_however_they_are_cut():
     unpacker = frames.Unpacker()
     stream = b"".join(frames.pack(*each) for each in sent)
     assert [each for byte in stream for each in unpacker.feed(bytes([byte]))] == sent
+
+
+def test_scontrol_gives_addresses_where_a_name_leads_elsewhere(capsys):
+    def shown(address):
+        job = Allocation(
+            batch.Batch(), [Node("localhost", "localhost", address, 1, 1)], "localhost", address, 30
+        )
+        return scontrol._usable(["localhost", "other"], job), "addresses" in capsys.readouterr().err
+
+    assert shown("127.0.0.1") == (["localhost", "other"], False)
+    assert shown("127.0.0.9") == (["127.0.0.9", "other"], True)

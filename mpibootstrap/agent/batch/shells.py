@@ -37,8 +37,13 @@ def prelude(bin_dir: str, path: str, modules: str, earlier: str) -> str:
         "}",
     ]
     if modules:
-        load = f"unset -f module; . {shlex.quote(modules)}"
+        load = "_load_modules"
         lines += [
+            # That file was not written for a script's set -eu.
+            f"{load}() {{",
+            f"  _flags=$-; set +eu; unset -f module; . {shlex.quote(modules)}",
+            "  case $_flags in *e*) set -e ;; esac; case $_flags in *u*) set -u ;; esac",
+            "}",
             "case $(command -v module) in module) ;; *)",
             f'  module() {{ {load}; module "$@"; }}',
             # Older module systems define no ml of their own.
