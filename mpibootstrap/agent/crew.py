@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mpibootstrap.agent.discovery import Discovery
-from mpibootstrap.agent.events import CLOSED, Event, Link, Message, Signal
+from mpibootstrap.agent.events import CLOSED, Event, Link, Message, Signal, line_for
 from mpibootstrap.agent.failure import AgentFailure, say
 from mpibootstrap.agent.host import Host
 from mpibootstrap.agent.peers import Peer
@@ -207,8 +207,10 @@ class Crew:
         )
 
     def tell(self, kind: str, **fields: object) -> None:
+        # Once, since the list of peers is as long as the list of its readers.
+        line = line_for(kind, **fields)
         for link in self._members:
-            link.send(kind, **fields)
+            link.send_line(line)
 
     def account(self, meanwhile: Callable[[Event], None]) -> dict[int, Usage]:
         """Asks every worker what it ran, and waits until each has answered or is lost."""

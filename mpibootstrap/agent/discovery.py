@@ -64,7 +64,7 @@ class Discovery:
         if host.domain and not self._elastic:
             self._repeat(lambda: self._try(_resolve(f"{host.domain}.")))
         if not host.settings.managed:
-            self._repeat(self._resolve_names)
+            self._repeat(self._resolve_names, 0.05)
 
     def _load_credentials(self) -> "Credentials":
         from mpibootstrap.agent.login import Credentials
@@ -104,11 +104,11 @@ class Discovery:
             return Problem("name", "it has no address")
         return self._problems.get(self._addresses[member]) or Problem("connect", "no answer")
 
-    def _repeat(self, action: Callable[[], object]) -> None:
+    def _repeat(self, action: Callable[[], object], shortest: float = 0.02) -> None:
         """Until the action returns True."""
 
         def loop() -> None:
-            for pause in _pauses():
+            for pause in _pauses(shortest):
                 if action() is True or self._done.wait(pause):
                     return
 
@@ -139,7 +139,8 @@ class Discovery:
             new = [address for address in dict.fromkeys(addresses) if address not in self._probed]
             self._probed.update(new)
         for address in new:
-            self._repeat(self._prober(address))
+            # Less often than the sources, since there is one for each peer.
+            self._repeat(self._prober(address), 0.05)
 
     def _prober(self, address: str) -> Callable[[], bool]:
         host = self._host
@@ -192,11 +193,11 @@ def _allow_open_files(peers: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def _pauses() -> Iterator[float]:
+def _pauses(shortest: float) -> Iterator[float]:
     """Quick while a start is young, since each pause adds to it, then slow for a job in a queue."""
     began = time.monotonic()
     while True:
-        yield min(2, max(0.05, (time.monotonic() - began) / 50))
+        yield min(2, max(shortest, (time.monotonic() - began) / 50))
 
 
 def _resolve(name: str) -> list[str]:

@@ -21,6 +21,10 @@ FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signa
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+def line_for(kind: str, **fields: object) -> bytes:
+    return json.dumps({"kind": kind, **fields}).encode() + b"\n"
+
+
 class Link:
     """One end of the control connection between the launcher and a worker: JSON, a line each."""
 
@@ -29,9 +33,12 @@ class Link:
         self.close = close
 
     def send(self, kind: str, **fields: object) -> None:
+        self.send_line(line_for(kind, **fields))
+
+    def send_line(self, line: bytes) -> None:
         # The reader reports a broken connection, in one place.
         with contextlib.suppress(OSError, EOFError, ValueError):
-            self._write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+            self._write(line)
 
 
 class Signal(NamedTuple):

@@ -42,7 +42,7 @@ def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[R
     table = []
     for count in sizes:
         # In a short start, that one second is most of the noise.
-        rounds = repeats * (3 if count <= 4 and not lab.dns_cache else 1)
+        rounds = 2 * repeats + 1 if count <= 4 and not lab.dns_cache else repeats
         first = len(runs)
         runs.extend(once(lab, arm, count) for arm in rows.interleaved(chosen, rounds))
         table += judge(runs[first:])

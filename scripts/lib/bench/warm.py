@@ -3,8 +3,10 @@
 import json
 import statistics
 
+import yaml
+
 from bench import arms, replay, rows
-from bench.lab import CLI, Lab, now, program
+from bench.lab import CLI, PLAIN, Lab, now, program
 from bench.rows import Row
 from mpibootstrap.kube.resources import Json
 
@@ -20,7 +22,8 @@ def _one_to_a_node(metadata: Json, spec: Json, name: str) -> None:
 
 def _idle_job(lab: Lab) -> str:
     name = lab.name()
-    manifest = arms.job(name, 2, ["sleep", "3600"])
+    alloc = ["alloc", "--dry-run", "--name", name, "--nodes", "2", "--image", PLAIN]
+    manifest = yaml.safe_load(lab.run(CLI, *alloc))
     template = manifest["spec"]["template"]
     _one_to_a_node(template.setdefault("metadata", {}), template["spec"], name)
     lab.create(manifest)
