@@ -70,7 +70,7 @@ def growing(first, step, count):
 
 REFUSED = {
     "empty": ("", "it is empty"),
-    "no job": (OTHER, 'holds no ParallelJob, only kind "ConfigMap"'),
+    "no job": (OTHER, 'of kubeflow.org, only kind "ConfigMap"'),
     "two jobs": (f"{TEXT}---\n{TEXT}", "holds 2 jobs"),
     "a script": ("#!/bin/sh\nmpirun a.out\n", "document 1 is not a Kubernetes object"),
     "duplicate": ("a: 1\nb: 2\na: 3\n", 'line 3: "a" is given twice'),
