@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.verdict import MARGIN
+from mpibootstrap.model.kubeflow import MPIJOB
+from mpibootstrap.model.spec import JobSpec
+from mpibootstrap.model.status import JobStatus
 from mpibootstrap.protocol import layout
 
 # For released workers to exit by themselves, and for a client to read the last lines of the log.
 LINGER = 10
+# An independent Worker may still be saving its part when the Master has finished.
+_STRAGGLER_SECONDS = 300
 
 
 @dataclass
@@ -41,9 +46,13 @@ class Sweep:
             elif not pod.forced and self.due(pod.deleted_at + fence(pod)):
                 self.force.append(pod)
 
-    def after_finish(self, pods: Iterable[Pod], policy: str, ended: float, released: bool) -> None:
-        """released: the launcher ended by itself, so the workers are on their way out."""
+    def after_job(self, job: JobSpec, status: JobStatus, pods: Iterable[Pod], ended: float) -> None:
+        # The launcher ended by itself, so the workers are on their way out.
+        released = status.exit_code is not None
+        if job.independent and status.phase == "Succeeded" and job.run_policy.clean_pod_policy == "None":
+            ended += _STRAGGLER_SECONDS
         for pod in pods:
+            policy = _policy(job, pod)
             if pod.deleted_at is not None or not (pod.over or pod.has_logs):
                 self.remove([pod])
             elif pod.over and policy != "All":
@@ -55,6 +64,15 @@ class Sweep:
                 self.remove([pod], pod.stopped_at + fence(pod))
             elif not (released or pod.exit or pod.init_exit) or self.due(ended + LINGER):
                 (self.stop if policy == "None" else self.delete).append(pod)
+
+
+def _policy(job: JobSpec, pod: Pod) -> str:
+    policy = job.run_policy.clean_pod_policy
+    if not job.kubeflow or job.kubeflow.kind != MPIJOB:
+        return policy
+    # An MPIJob's policy spares the launcher. Its workers would still run, had the agent not ended them.
+    failed = bool(pod.init_exit or (pod.exit and pod.exit.code))
+    return "None" if pod.member == 0 else "All" if policy == "Running" and not failed else policy
 
 
 def fence(pod: Pod) -> float:

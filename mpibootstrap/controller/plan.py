@@ -24,14 +24,11 @@ from mpibootstrap.controller.cleanup import Sweep
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.refusal import Refusal
 from mpibootstrap.controller.verdict import Pods, Verdict, completion, judge
-from mpibootstrap.model.kubeflow import MPIJOB
 from mpibootstrap.model.spec import JobSpec, Member, Site
 from mpibootstrap.model.status import Failure, JobStatus
 
 # For the launcher to hear that the job has shrunk, and let the workers go.
 _RELEASE_SECONDS = 15
-# An independent Worker may still be saving its part when the Master has finished.
-_STRAGGLER_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -331,10 +328,7 @@ class _Planner:
     def tidy(self) -> None:
         policy, status, owned = self.job.run_policy, self.status, self.owned
         ended = times.seconds(status.completion_time) + 1
-        patient = self.job.independent and status.phase == "Succeeded" and policy.clean_pod_policy == "None"
-        for pod in owned:
-            since = ended + _STRAGGLER_SECONDS * patient
-            self.plan.sweep.after_finish([pod], self.clean_policy(pod), since, status.exit_code is not None)
+        self.plan.sweep.after_job(self.job, status, owned, ended)
         # Kueue lets go by itself once every pod is over. Deleting the Workload would delete the logs too.
         self.release(owned, [pod for pod in owned if pod.forced and pod.node and not pod.over])
         if self.job.roles:
@@ -343,14 +337,6 @@ class _Planner:
         # Not before the last pod has ended: once the job is gone, nobody would free a lost node's.
         if ttl is not None and all(map(cleanup.dead, owned)):
             self.plan.delete_job = self.due(ended + max(ttl, cleanup.LINGER))
-
-    def clean_policy(self, pod: Pod) -> str:
-        policy = self.job.run_policy.clean_pod_policy
-        if not self.job.kubeflow or self.job.kubeflow.kind != MPIJOB:
-            return policy
-        # An MPIJob's policy spares the launcher. Its workers would still run, had the agent not ended them.
-        failed = bool(pod.init_exit or (pod.exit and pod.exit.code))
-        return "None" if pod.member == 0 else "All" if policy == "Running" and not failed else policy
 
     def release(self, pods: list[Pod], held: list[Pod]) -> None:
         """Gives a scheduler its reservation back, once nothing of the attempt runs."""
