@@ -19,19 +19,19 @@ from bench.control_lab import Lab, manifest
 from bench.rows import Row, at_most
 
 _IDLE_SECONDS = 15
-# A pair takes about 25 s on two cores.
+# A pair takes about half a minute on two cores.
 _MOST_PAIRS = 5
 _COMMAND_RUNS = 11
 
 
 def measure(repeats: int, large: bool = False) -> list[Row]:
-    """With large, also at ten times the usual size, which takes about five minutes more."""
+    """With large, also at ten times the usual size, which takes several minutes more."""
     with control_lab.opened() as lab:
         table = [*commands(lab), *one_job(lab, min(repeats, _MOST_PAIRS)), *many_jobs(lab)]
     if large:
         with control_lab.opened() as lab:
             table += [*restrained(lab), *life_cycle(lab, 410), *life_cycle(lab, 4096)]
-            table += [*kept(lab, 500), *kept(lab, 5000)]
+            table += [*kept(lab, 100), *kept(lab, 5000)]
     return table
 
 
