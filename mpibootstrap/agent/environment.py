@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mpibootstrap.protocol import layout
+from mpibootstrap.protocol import layout, store
 
 Variables = dict[str, str]
 
@@ -26,6 +26,7 @@ _FOR_THE_AGENT = {
     layout.SETTINGS_VARIABLE,
     layout.CPU_REQUEST_VARIABLE,
     layout.SHARED_PIDS_VARIABLE,
+    store.VARIABLE,
     "MPIBOOTSTRAP_USER_PRELOAD",
 }
 # What describes one pod or one process, even where a script exported it.
@@ -55,7 +56,11 @@ class Carried(NamedTuple):
 def original() -> Variables:
     """As this process received it: Python edits its own copy while it starts."""
     with open("/proc/self/environ", "rb") as file:
-        entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
+        return parse(os.fsdecode(file.read()).split("\0"))
+
+
+def parse(lines: list[str]) -> Variables:
+    entries = (line.partition("=") for line in lines)
     return {name.removeprefix(_SAVED): value for name, equals, value in entries if name and equals}
 
 

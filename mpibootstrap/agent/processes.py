@@ -17,6 +17,7 @@ from mpibootstrap.agent.session import CONTROL_COMMAND
 
 _LAUNCHER = re.compile(r"mpi(run|exec)(\..*)?|orterun|prterun|prte|oshrun")
 _DAEMON = re.compile(r"orted|prted|hydra_(pmi|bstrap)_.*")
+_SLEEPER = re.compile(r"mpi(run|exec)(\.openmpi)?|orterun|orted")
 _TRANSPORT = re.compile(r"sshd(-.*)?|ssh|pdsh")
 # They pass a signal on to their child, which may be mpirun.
 _FORWARDER = re.compile(r"tini(-.*)?|dumb-init|catatonit|docker-init|timeout")
@@ -145,6 +146,11 @@ def send(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
+
+
+def hurry() -> None:
+    """For when no rank is left. Open MPI sleeps 2 s before it would kill them, unless a signal comes."""
+    send((node.process for node in walk(tree()) if _SLEEPER.fullmatch(node.name)), signal.SIGCHLD)
 
 
 def await_witnesses() -> None:

@@ -70,11 +70,6 @@ def _dispatch(arguments: list[str]) -> int:
         from mpibootstrap.agent import probe
 
         return probe.await_start()
-    if mode == "--copy-to" and rest:
-        from mpibootstrap.agent import inject
-
-        inject.copy_bundle(rest[0], worker="--worker" in rest[1:])
-        return 0
     if mode == "--await-name" and len(rest) == 2:
         from mpibootstrap.agent import awaitname
 

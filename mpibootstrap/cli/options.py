@@ -2,9 +2,11 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable
 
 from mpibootstrap.client import backend
+from mpibootstrap.errors import InvalidJob
 
 
 def add_cluster(parser: argparse.ArgumentParser, namespace: str | None = None) -> None:
@@ -27,6 +29,13 @@ def add_timeout(parser: argparse.ArgumentParser, default: float | None = None) -
 
 def connect(args: argparse.Namespace) -> backend.Backend:
     return backend.connect(args.namespace, args.context, args.kubeconfig)
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals and name not in os.environ:
+        raise InvalidJob(f"--env {name}: it is not set here. Give a value with --env {name}=VALUE.")
+    return name, value if equals else os.environ[name]
 
 
 def at_least(minimum: int) -> Callable[[str], int]:

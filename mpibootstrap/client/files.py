@@ -1,6 +1,7 @@
 """A job's folder, from the user's side: upload it, bring edits to a running job, and fetch the outputs."""
 
 import contextlib
+import hashlib
 import logging
 import os
 import time
@@ -85,9 +86,16 @@ def push(backend: Backend, job: Job, observer: Observer, folder: Folder | None =
     path = os.path.abspath(folder) if folder is not None else origins.recall(job.uid)
     if not isinstance(backend, Cluster) or not job.spec.files or path is None:
         return 0
-    count = _upload(backend, job, path, uploads.survey(path), observer)
+    found = uploads.survey(path)
+    state = hashlib.sha256(ascii((path, found.entries)).encode()).hexdigest()
+    # Asking the store would take as long as all the rest of an exec.
+    if state == origins.pushed(job.uid):
+        return 0
+    count = _upload(backend, job, path, found, observer)
     if count and (fault := _in_pod(backend, job, job.launcher, job.spec.roles[0].container["name"], "pull")):
         raise ClusterError(f"The edits did not reach {job.launcher}: {fault}")
+    if origin := origins.recall(job.uid):
+        origins.remember(job.uid, origin, state)
     return count
 
 

@@ -11,12 +11,12 @@ VERSION = 1
 _FORGET_SECONDS = 400 * 86400
 
 
-def remember(uid: str, folder: str) -> None:
+def remember(uid: str, folder: str, pushed: str = "") -> None:
     """Without it, a fetch goes to the current folder."""
     with contextlib.suppress(OSError, RuntimeError):
         note = _note(uid)
         note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(json.dumps({"version": VERSION, "folder": folder}))
+        note.write_text(json.dumps({"version": VERSION, "folder": folder, "pushed": pushed}))
         for each in note.parent.glob("*.json"):
             if each.stat().st_mtime < time.time() - _FORGET_SECONDS:
                 each.unlink()
@@ -28,6 +28,13 @@ def recall(uid: str) -> str | None:
         if note["version"] == VERSION and os.path.isdir(note["folder"]):
             return str(note["folder"])
     return None
+
+
+def pushed(uid: str) -> str:
+    """A digest of the folder as it last reached the running job."""
+    with contextlib.suppress(OSError, RuntimeError, ValueError, KeyError, TypeError):
+        return str(json.loads(_note(uid).read_text())["pushed"])
+    return ""
 
 
 def forget(uid: str) -> None:

@@ -46,6 +46,11 @@ class Sweep:
             elif not pod.forced and self.due(pod.deleted_at + fence(pod)):
                 self.force.append(pod)
 
+    def hasten(self, pods: Iterable[Pod]) -> None:
+        """A kubelet keeps a deleted pod for most of a second after it has reported its end."""
+        ended = (pod for pod in pods if pod.over and pod.deleted_at is not None and not pod.forced)
+        self.force = list({pod.uid: pod for pod in (*self.force, *ended)}.values())
+
     def after_job(self, job: JobSpec, status: JobStatus, pods: Iterable[Pod], ended: float) -> None:
         # The launcher ended by itself, so the workers are on their way out.
         released = status.exit_code is not None

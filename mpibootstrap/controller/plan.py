@@ -289,6 +289,8 @@ class _Planner:
         self.plan.sweep.remove(pod for pod in owned if not pod.over)
         # These hold nothing, so their logs may stay through the pause.
         self.plan.sweep.remove((pod for pod in owned if pod.over), restart)
+        if status.phase == "Restarting":
+            self.plan.sweep.hasten(owned)
         self.release(owned, [pod for pod in owned if pod.deleted_at is not None])
         self.update(ready=startup.ready(job, {pod.member: pod for pod in owned}))
         left = f"waiting for {_count(len(owned))} to end" if owned else ""

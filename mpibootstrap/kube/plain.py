@@ -112,7 +112,7 @@ def _token_in(path: Path) -> Callable[[], str]:
 def _tls(cluster: Json, cluster_folder: Path, user: Json, user_folder: Path) -> dict[str, Any]:
     # Not create_default_context, which since Python 3.13 refuses the authorities of older clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if cluster.get("insecure-skip-tls-verify"):
+    if cluster.get("insecure-skip-tls-verify") is True:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif authority := _content(cluster, "certificate-authority", cluster_folder):
         context.load_verify_locations(cadata=authority.decode())
