@@ -3,7 +3,6 @@
 import contextlib
 import os
 import queue
-import select
 import signal
 import threading
 from collections.abc import Iterator
@@ -36,17 +35,8 @@ def attach(command: RemoteCommand, terminal: bool) -> int:
     ):
         threading.Thread(target=_copy_input, args=(command,), daemon=True).start()
         for kind, data in command:
-            _write(1 if kind == frames.OUTPUT else 2, data)
+            frames.write_all(1 if kind == frames.OUTPUT else 2, data)
     return command.exit_code
-
-
-def _write(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        try:
-            view = view[os.write(descriptor, view) :]
-        except BlockingIOError:
-            select.select([], [descriptor], [])
 
 
 def _copy_input(command: RemoteCommand) -> None:

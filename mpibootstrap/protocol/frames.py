@@ -3,6 +3,8 @@
 A frame is a kind, a length and that many bytes. Readers skip kinds that they do not know.
 """
 
+import os
+import select
 import struct
 
 # In the START frame of exec, whose client may be of another release than the agent.
@@ -45,3 +47,12 @@ class Unpacker:
             found.append((kind, bytes(self._pending[_HEAD.size : _HEAD.size + size])))
             del self._pending[: _HEAD.size + size]
         return found
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        try:
+            view = view[os.write(descriptor, view) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])

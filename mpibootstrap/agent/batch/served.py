@@ -33,7 +33,7 @@ class Channel:
     def send(self, kind: int, data: bytes) -> None:
         # The reader reports a broken connection, in one place.
         with self._lock, contextlib.suppress(OSError):
-            write_all(self._writer, frames.pack(kind, data))
+            frames.write_all(self._writer, frames.pack(kind, data))
 
     def tell(self, kind: int, value: object) -> None:
         self.send(kind, json.dumps(value).encode())
@@ -43,15 +43,6 @@ class Channel:
         with contextlib.suppress(OSError, ValueError):
             while readable([reader], silence) and (data := os.read(reader, _PIECE)):
                 yield from unpacker.feed(data)
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        try:
-            view = view[os.write(descriptor, view) :]
-        except BlockingIOError:
-            select.select([], [descriptor], [])
 
 
 def readable(descriptors: Sequence[int], seconds: float | None) -> list[int]:
@@ -153,7 +144,7 @@ class Served:
     def _feed(self) -> None:
         with contextlib.suppress(OSError):
             while data := self._pending.get():
-                write_all(self._input, data)
+                frames.write_all(self._input, data)
                 self._channel.tell(frames.TAKEN, len(data))
             if not self._terminal:
                 os.close(self._input)

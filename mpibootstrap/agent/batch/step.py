@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 
 from mpibootstrap.agent import causes
 from mpibootstrap.agent.batch.flags import Request
-from mpibootstrap.agent.batch.served import readable, write_all
+from mpibootstrap.agent.batch.served import readable
 from mpibootstrap.agent.batch.streams import Input, Outputs
 from mpibootstrap.protocol import frames
+from mpibootstrap.protocol.frames import write_all
 
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGXCPU)
 _ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)

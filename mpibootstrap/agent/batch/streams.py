@@ -6,8 +6,8 @@ import stat
 
 from mpibootstrap.agent.batch import allocation, notation
 from mpibootstrap.agent.batch.flags import Request
-from mpibootstrap.agent.batch.served import write_all
 from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.protocol.frames import write_all
 
 _PIECE = 1 << 16
 
