@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 from mpibootstrap.kube.errors import NoConfig
 
@@ -20,6 +21,7 @@ class Connection:
     server: str
     namespace: str
     pool: Any
+    _direct: tuple[Any, str] | None = None
     _authorization: Callable[[], str]
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
@@ -50,6 +52,15 @@ class Connection:
                 "Check it with kubectl config get-contexts, or pass --kubeconfig and --context."
             ) from error
         self.pool.connection_pool_kw["socket_options"] = _socket_options()
+
+    def urlopen(self, method: str, path: str, **options: Any) -> Any:
+        """Past the manager where there is no proxy: finding the same pool again is a tenth of a request."""
+        if self.pool.proxy:
+            return self.pool.urlopen(method, self.server + path, **options)
+        if self._direct is None:
+            self._direct = self.pool.connection_from_url(self.server), urlsplit(self.server).path
+        pool, prefix = self._direct
+        return pool.urlopen(method, prefix + path, assert_same_host=False, **options)
 
     def headers(self) -> dict[str, str]:
         """Renews a token that has expired."""

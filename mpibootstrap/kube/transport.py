@@ -146,9 +146,9 @@ class Transport:
         if method != "GET":
             self.write_guard()
         try:
-            response = connection.pool.urlopen(
+            response = connection.urlopen(
                 method,
-                connection.server + url,
+                url,
                 body=payload,
                 headers=headers | connection.headers(),
                 timeout=urllib3.Timeout(total=left, connect=min(left, _CONNECT_SECONDS)),
