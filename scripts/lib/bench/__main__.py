@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import json
 import os
 import re
@@ -13,7 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import chart, lab, machine, restart, rows, start, warm
+from bench import chart, control, lab, machine, restart, rows, start, warm
 from bench.rows import Row, say
 
 WITH_NO_CACHE = ("start", "restart", "worker", "exec", "traffic")
@@ -33,6 +32,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--repeats", type=lambda text: counts(text, 1)[0], default=3)
     parser.add_argument("--pods", type=lambda text: counts(text, 2), default=[4, 16])
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--large", action="store_true")
     parser.add_argument("--chart", type=Path)
     args = parser.parse_intermixed_args()
     args.measures = args.measures or MEASURES
@@ -60,7 +60,7 @@ def steps(args: argparse.Namespace, runs: list[start.Run]) -> Iterator[Step]:
             yield "traffic", lambda: warm.traffic(cluster, repeats)
     yield "hosts", lambda: machine.hosts(repeats)
     yield "torch", lambda: machine.torch(repeats)
-    yield "control", lambda: importlib.import_module("bench.control").measure(repeats)
+    yield "control", lambda: control.measure(repeats, args.large)
 
 
 def main() -> int:

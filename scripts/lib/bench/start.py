@@ -34,6 +34,14 @@ def once(lab: Lab, arm: str, count: int) -> Run:
     return {"arm": arm, "pods": count, "dns_cache": lab.dns_cache, **start._asdict()}
 
 
+def _rounds(repeats: int, count: int, dns_cache: int) -> int:
+    if dns_cache:
+        # The replay waits for the cache in each, and that hardly varies.
+        return max(1, repeats - 1)
+    # In a short start, the kubelet's second is most of the noise.
+    return 2 * repeats + 1 if count <= 4 else repeats
+
+
 def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[Row]:
     chosen = [INJECT, DEFAULTS, WAITING] if lab.dns_cache else list(ARMS)
     # Not counted: the first containers of an image read it from the disk.
@@ -41,8 +49,7 @@ def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[R
         once(lab, arm, 2)
     table = []
     for count in sizes:
-        # In a short start, that one second is most of the noise.
-        rounds = 2 * repeats + 1 if count <= 4 and not lab.dns_cache else repeats
+        rounds = _rounds(repeats, count, lab.dns_cache)
         first = len(runs)
         runs.extend(once(lab, arm, count) for arm in rows.interleaved(chosen, rounds))
         table += judge(runs[first:])
