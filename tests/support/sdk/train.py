@@ -7,6 +7,7 @@ from kubeflow.training import TrainingClient
 
 
 def train():
+    import os
     import socket
 
     import torch.distributed as dist
@@ -16,7 +17,8 @@ def train():
     dist.all_gather_object(hosts, socket.gethostname())
     print("rank", dist.get_rank(), "sees", *hosts, flush=True)
     dist.barrier()
-    dist.destroy_process_group()
+    # With Debian's PyTorch, destroying a Gloo group right after a collective hangs once in a hundred runs.
+    os._exit(0)
 
 
 namespace, image = sys.argv[1:]
