@@ -95,5 +95,4 @@ def to_spec(obj: Json, convert: Callable[[Json], Conversion]) -> JobSpec:
             "metadata.name must have only lower-case letters, digits and hyphens, start with a letter, "
             f"and leave each pod's name within 63 characters. It is {show(job.name)}."
         )
-    # Kueue admits these kinds as a whole, so their pods are no pod group.
-    return replace(job, api_version=obj["apiVersion"], kind=obj["kind"], kueue_queue="", notes=tuple(notes))
+    return replace(job, api_version=obj["apiVersion"], kind=obj["kind"], notes=tuple(notes))

@@ -80,7 +80,7 @@ def _fit_alone(spec: Json, job: JobSpec, member: Member, site: Site) -> None:
         service, seconds = f"{hosts[0].name}.{job.namespace}.svc", job.run_policy.startup_timeout_seconds
         waiter = _our_container(spec["containers"][0], site, "--await-name", service, str(seconds))
         spec["initContainers"] = [*spec.get("initContainers", []), waiter]
-        _add_pull_secrets(spec, site)
+        add_pull_secrets(spec, site)
 
 
 def labels(job: JobSpec, member: Member, attempt: int) -> dict[str, str]:
@@ -205,10 +205,10 @@ def _inject_agent(spec: Json, member: Member, site: Site) -> None:
         shim = {"mountPath": f"/usr/local/bin/{program}", "subPath": f"shims/{program}", "readOnly": True}
         _mount(container, {"name": _BUNDLE_VOLUME, **shim})
     spec["initContainers"] = [*spec.get("initContainers", []), _copier(container, member, site)]
-    _add_pull_secrets(spec, site)
+    add_pull_secrets(spec, site)
 
 
-def _add_pull_secrets(spec: Json, site: Site) -> None:
+def add_pull_secrets(spec: Json, site: Site) -> None:
     secrets = spec.get("imagePullSecrets", [])
     missing = [{"name": name} for name in site.agent_pull_secrets if {"name": name} not in secrets]
     if missing:

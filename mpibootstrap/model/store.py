@@ -3,7 +3,7 @@
 import copy
 import datetime
 
-from mpibootstrap.model import names
+from mpibootstrap.model import names, pods
 from mpibootstrap.model.spec import JobSpec, Json, Site
 from mpibootstrap.protocol import layout
 from mpibootstrap.protocol import store as protocol
@@ -136,9 +136,7 @@ def _pod(job: JobSpec, site: Site) -> Json:
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 5,
     }
-    secrets = spec.get("imagePullSecrets", [])
-    if missing := [{"name": each} for each in site.agent_pull_secrets if {"name": each} not in secrets]:
-        spec["imagePullSecrets"] = secrets + missing
+    pods.add_pull_secrets(spec, site)
     data = {"persistentVolumeClaim": {"claimName": claim}} if claim else {"emptyDir": {}}
     _attach(spec, "data", data, protocol.DATA_DIR)
     _attach(spec, "socket", {"emptyDir": {"medium": "Memory"}}, protocol.SOCKET_DIR)
