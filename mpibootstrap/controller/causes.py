@@ -11,6 +11,7 @@ from mpibootstrap.model.status import Failure, failure_from_report
 from mpibootstrap.protocol import report
 
 HOPELESS_PULLS = ("InvalidImageName", "ErrImageNeverPull")
+NEVER_RAN = ("StartError", "ContainerCannotRun")
 SET_COMMAND = (
     "The agent never ran in the launcher, most likely because the image's ENTRYPOINT is statically linked "
     "or does not start it. Set command in the template."
@@ -87,7 +88,7 @@ def _container_crash(job: JobSpec, pod: Pod, end: Exit) -> Failure | None:
         return about(pod, report.OUT_OF_MEMORY, message, signal=9, **details)
     if told and not good:
         return None
-    if end.reason in ("StartError", "ContainerCannotRun"):
+    if end.reason in NEVER_RAN:
         missing = "not found" in end.text or "no such file" in end.text
         fix = (
             "" if job.inject_agent else " With agent.source: Image, mpibootstrap must be on the image's PATH."

@@ -12,6 +12,8 @@ from mpibootstrap.protocol import layout, report
 
 # For a kubelet to report what has already happened.
 MARGIN = 5
+# For a launcher that has lost a worker to stop its ranks, hear from the other workers and let them go.
+_WIND_UP = 20
 # Deletions are timed by the API server, and exits by each node.
 _CLOCK_SKEW = 1
 
@@ -84,14 +86,26 @@ def _first_cause(job: JobSpec, pods: Pods) -> Verdict | None:
     if not found:
         return None
     failure = _behind(min(found, key=lambda each: each[:3])[3], pods)
-    launcher = pods.get(0)
-    # The launcher is about to end with the job's exit code and its last lines.
-    expected = (
-        launcher and launcher.running and launcher.started and failure.reason not in reasons.DISRUPTIONS
-    )
     # These would only happen again.
     final = failure.reason in (report.TIME_LIMIT, report.NOT_DISTRIBUTED if job.kubeflow else None)
-    return Verdict(failure, final=final, patience=MARGIN if expected else 0, sign=failure.message)
+    return Verdict(
+        failure, final=final, patience=_time_for_launcher(job, failure, pods), sign=failure.message
+    )
+
+
+def _time_for_launcher(job: JobSpec, failure: Failure, pods: Pods) -> float:
+    """Once the command has begun, a worker's crash ends the launcher, with the job's code and last lines."""
+    launcher, culprit = pods.get(0), _named(failure, pods)
+    if not launcher or launcher.exit or launcher.init_exit or launcher.over:
+        return 0
+    if failure.reason in reasons.DISRUPTIONS:
+        return 0
+    if launcher.started:
+        # An elastic job's launcher outlives its workers.
+        return MARGIN if job.elastic and not job.rigid else _WIND_UP + MARGIN
+    # Each kubelet reports at its own pace, so the command may have begun unseen.
+    joined = culprit and culprit.exit and culprit.exit.reason not in causes.NEVER_RAN
+    return 2 * MARGIN if joined and launcher.node and not launcher.blocked else 0
 
 
 def _disrupted_at(pod: Pod) -> float:

@@ -78,8 +78,9 @@ def test_a_whole_container_out_of_memory(cluster):
     command = ["mpirun", "sh", "-c", line, "sh", *MISBEHAVE, "hog"]
     sizes = {"limits": {"memory": "250Mi", "cpu": "500m"}}
     cluster.apply(world.job(world.template(world.image(cluster), command, resources=sizes)))
-    _, failure = cause(cluster)
+    code, failure = cause(cluster)
     assert where(failure)[:2] == ("OutOfMemory", "job-1")
+    assert code and failure["exitCode"] == 137
 
 
 def test_a_missing_program_and_a_missing_mpi_are_told_apart(cluster):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpibootstrap.controller.observe import Exit, Note
+from mpibootstrap.controller.observe import Blocked, Exit, Note
 from mpibootstrap.protocol.report import Report
 from tests.support.planning import T0, decide, ended, job, live, pending, status_of
 
@@ -117,12 +117,34 @@ def test_a_lost_connection_shows_at_once_and_waits_a_bounded_time_for_its_cause(
     assert outcome(LOST_2, status=status, after=135).failure.reason == "NodeLost"
 
 
-def test_a_workers_crash_waits_a_moment_for_the_launchers_code():
+@pytest.mark.parametrize(
+    ("launcher", "seconds"),
+    [(live(0), 25), (live(0, started=False), 10), (pending(0, node="n0", initializing="mpibootstrap"), 10)],
+    ids=["seen to begin", "probe not yet reported", "container not yet reported"],
+)
+def test_a_workers_crash_waits_a_bounded_time_for_the_launchers_code(launcher, seconds):
     killed = ended(live(2), 137, reason="OOMKilled")
-    status = outcome(killed)
-    assert status.phase == "Running" and "out of memory" in status.message
-    assert outcome(killed, LOST_2, status=status).exit_code == 1
-    assert outcome(killed, status=status, after=5).failure.reason == "OutOfMemory"
+    status = outcome(killed, launcher, status=status_of(job(), "Starting"))
+    assert not status.finished and "out of memory" in status.message
+    assert not outcome(killed, launcher, status=status, after=seconds - 1).finished
+    told = outcome(killed, LOST_2, status=status, after=seconds - 1)
+    assert (told.exit_code, told.failure.reason, told.failure.output) == (1, "OutOfMemory", "last line")
+    silent = outcome(killed, launcher, status=status, after=seconds)
+    assert (silent.exit_code, silent.failure.reason) == (None, "OutOfMemory")
+
+
+@pytest.mark.parametrize(
+    "pods",
+    [
+        (ended(live(2), 137), pending(0)),
+        (ended(live(2), 137), pending(0, node="n0", blocked=Blocked("main", "mpi:1", "ErrImagePull", ""))),
+        (ended(live(2), 128, reason="StartError"), live(0, started=False)),
+        (pending(2, node="n2", init_exit=Exit("fetch", 1, "", T0, None, "")), live(0, started=False)),
+    ],
+)
+def test_a_crash_before_the_command_can_have_begun_waits_for_nothing(pods):
+    status = outcome(*pods, status=status_of(job(), "Starting"))
+    assert (status.phase, status.failure.pod) == ("Failed", "j-2")
 
 
 def test_a_silent_kubelet_alone_does_not_end_a_job_that_works():
