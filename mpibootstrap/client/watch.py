@@ -80,6 +80,14 @@ def owns(job: Job, obj: Json) -> bool:
     return any(owner["uid"] == job.uid for owner in obj["metadata"].get("ownerReferences", ()))
 
 
+def run_out(phase: str, pods: list[Json]) -> bool:
+    """Nothing will happen without a controller. pods: what is left of those that the job ends with."""
+    if phase in ("Restarting", "Suspended"):
+        return False
+    ended = [pod["status"].get("phase") in ("Succeeded", "Failed") for pod in pods]
+    return all(ended) if pods else phase == "Running"
+
+
 def _same_job(job: Job, obj: Json | None) -> Job:
     if obj is None or obj["metadata"]["uid"] != job.uid:
         raise NotFound(f"Job {job.name} was deleted.")
@@ -105,7 +113,7 @@ class _Patience:
         if "deletionTimestamp" in meta or job.status.finished:
             return _CHECK_SECONDS
         unseen = (job.status.observed_generation or 0) < self._generation
-        if not unseen and not self._launcher_has_ended(job):
+        if not unseen and not self._has_run_out(job):
             self.reset()
             return _CHECK_SECONDS
         if meta["resourceVersion"] != self._version:
@@ -127,14 +135,10 @@ class _Patience:
             return UNSEEN_SECONDS, f"{presence.UNSEEN}."
         return (DOWN_SECONDS, fault) if fault else (BUSY_SECONDS, "It is running, so its log should say why.")
 
-    def _launcher_has_ended(self, job: Job) -> bool:
-        if job.status.phase in ("Restarting", "Suspended") or "kubeflow" in job.manifest["spec"]:
-            return False
+    def _has_run_out(self, job: Job) -> bool:
         with contextlib.suppress(ApiError):
-            pod = self._api.find(PODS, job.namespace, job.launcher)
-            return (
-                pod["status"].get("phase") in ("Succeeded", "Failed")
-                if pod
-                else job.status.phase == "Running"
-            )
+            if "kubeflow" in job.manifest["spec"] and job.spec.independent:
+                return run_out(job.status.phase, owned_pods(self._api, job))
+            launcher = self._api.find(PODS, job.namespace, job.launcher)
+            return run_out(job.status.phase, [launcher] if launcher else [])
         return False
