@@ -67,6 +67,7 @@ rules:
   - events
   verbs:
   - create
+  - list
 - apiGroups:
   - networking.k8s.io
   resources:

@@ -38,7 +38,7 @@ CONTROLLER_RIGHTS = (
     ("", "pods", "create get list watch patch delete"),
     ("", "services", "create get"),
     ("", "secrets", "create"),
-    ("", "events", "create"),
+    ("", "events", "create list"),
     ("networking.k8s.io", "networkpolicies", "create list"),
     ("scheduling.volcano.sh", "podgroups", "create delete"),
     ("scheduling.x-k8s.io", "podgroups", "create delete"),

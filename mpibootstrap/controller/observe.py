@@ -55,6 +55,8 @@ class Pod:
     phase: str = "Pending"
     unscheduled: Note | None = None
     blocked: Blocked | None = None
+    # From its Events, so the planner adds it.
+    stalled: Note | None = None
     # The init container that runs now, and the one that failed.
     initializing: str = ""
     init_exit: Exit | None = None
@@ -140,7 +142,7 @@ def digest(obj: Json) -> Pod:
         restarts=sum(each.get("restartCount", 0) for each in (*inits, *containers)),
         last_exit=_exit(main, "lastState"),
         ready=conditions.get("Ready", {}).get("status") == "True",
-        rejection=_note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
+        rejection=note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
         addresses=annotations.get(layout.ADDRESSES_ANNOTATION, ""),
@@ -163,21 +165,21 @@ def _line(text: str) -> str:
     return " ".join(report.printable(text).split())[:600]
 
 
-def _note(source: Json) -> Note:
+def note(source: Json) -> Note:
     return Note(source.get("reason", ""), _line(source.get("message", "")))
 
 
 def _unscheduled(spec: Json, condition: Json) -> Note | None:
     if gates := spec.get("schedulingGates"):
         return Note("SchedulingGated", _line("held by " + ", ".join(gate["name"] for gate in gates)))
-    return _note(condition) if condition.get("reason") else None
+    return note(condition) if condition.get("reason") else None
 
 
 def _blocked(container: Json) -> Blocked | None:
     waiting = container.get("state", {}).get("waiting", {})
     if waiting.get("reason", _ORDINARY_WAITS[0]) in _ORDINARY_WAITS:
         return None
-    return Blocked(container["name"], container.get("image", ""), *_note(waiting))
+    return Blocked(container["name"], container.get("image", ""), *note(waiting))
 
 
 def _exit(container: Json, state: str = "state") -> Exit | None:
@@ -194,7 +196,7 @@ def _exit(container: Json, state: str = "state") -> Exit | None:
 def _disruption(conditions: Json) -> Note | None:
     # The second is Kueue's, and the first to say why when Kueue preempts.
     found = (conditions.get(kind, {}) for kind in ("DisruptionTarget", "TerminationTarget"))
-    return next((_note(each) for each in found if each.get("status") == "True"), None)
+    return next((note(each) for each in found if each.get("status") == "True"), None)
 
 
 def _node_silent(spec: Json, conditions: Json) -> bool:

@@ -15,6 +15,7 @@ from mpibootstrap.controller import (
     elastic,
     reasons,
     replicas,
+    stalls,
     startup,
     store,
     times,
@@ -44,6 +45,7 @@ class View:
     deleting: bool = False
     # Why the stored spec cannot be read. The JobSpec then has no roles.
     invalid: str = ""
+    stall: stalls.Stall | None = None
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Plan:
     first: bool = False
     # The launcher, and every member's address.
     addresses: tuple[Pod, str] | None = None
+    # The pod whose Events are to be read.
+    inquire: Pod | None = None
     release_pod_group: bool = False
     release_workloads: set[int] = field(default_factory=set)
     delete_job: bool = False
@@ -256,11 +260,21 @@ class _Planner:
         elif waiting := next((pod.unscheduled for pod in pods.values() if pod.unscheduled), None):
             self.obstacle = waiting.reason
         self.share_addresses()
+        self.explain_stall()
         phase = "Starting" if self.status.timeline.scheduled else "Pending"
         self.update(phase=phase, message=startup.waiting_for(job, pods))
         limit = startup.limit(job, self.status.attempt, self.status.timeline, pods)
         if self.due(limit.time):
             self.conclude(replace(limit.verdict, final=True) if job.independent else limit.verdict)
+
+    def explain_stall(self) -> None:
+        slow, stall, scheduled = startup.slowest(self.pods), self.view.stall, self.status.timeline.scheduled
+        if not (scheduled and slow and stalls.unexplained(slow)):
+            return
+        if stall and stall.uid == slow.uid:
+            self.pods[slow.member] = replace(slow, stalled=stall.cause)
+        if self.due(stalls.next_read(times.seconds(scheduled), stall)):
+            self.plan.inquire = slow
 
     def share_addresses(self) -> None:
         if sum(bool(pod.address) for pod in self.pods.values()) >= self.job.least_members:

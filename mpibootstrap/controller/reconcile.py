@@ -7,7 +7,17 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpibootstrap.controller import apply, conditions, create, observe, reasons, replicas, store, times
+from mpibootstrap.controller import (
+    apply,
+    conditions,
+    create,
+    observe,
+    reasons,
+    replicas,
+    stalls,
+    store,
+    times,
+)
 from mpibootstrap.controller.creation import Creation
 from mpibootstrap.controller.events import Recorder
 from mpibootstrap.controller.metrics import Metrics
@@ -18,7 +28,7 @@ from mpibootstrap.errors import ClusterError, InvalidJob
 from mpibootstrap.kinds.served import PARALLELJOB, Kind
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
-from mpibootstrap.kube.resources import PODS, Resource
+from mpibootstrap.kube.resources import EVENTS, PODS, Resource
 from mpibootstrap.model import names
 from mpibootstrap.model.spec import JobSpec, Json, Site
 from mpibootstrap.model.store import LABEL_SUFFIX
@@ -64,6 +74,7 @@ class Memory:
     # The version that our last write replaced. A cache that still shows it has news on the way.
     superseded: str = ""
     creation: Creation | None = None
+    stall: stalls.Stall | None = None
 
 
 class Pass(NamedTuple):
@@ -102,6 +113,7 @@ class Reconciler:
             memory.refusal,
             deleting="deletionTimestamp" in meta,
             invalid=invalid,
+            stall=memory.stall,
         )
         return Pass(kind, obj, job, view, plan(job, view, time.time(), self._site))
 
@@ -149,7 +161,17 @@ class Reconciler:
             # After any other answer, or none, a pod may exist all the same.
             if memory.refusal and memory.refusal.reason != reasons.QUOTA_EXCEEDED:
                 memory.creation = None
-        return bool(todo.create) or todo.files.create
+        if todo.inquire:
+            memory.stall = self._inquire(job.namespace, todo.inquire)
+        return bool(todo.create or todo.files.create or todo.inquire)
+
+    def _inquire(self, namespace: str, pod: Pod) -> stalls.Stall:
+        try:
+            events = self._api.list(EVENTS, namespace, fields=f"involvedObject.uid={pod.uid}").items
+        except ClusterError as error:
+            log.warning("cannot tell why %s/%s does not start: %s", namespace, pod.name, error)
+            events = []
+        return stalls.Stall(pod.uid, time.time(), stalls.cause(events))
 
     def _create(self, job: JobSpec, todo: Plan, last: Refusal | None, made: set[int]) -> Refusal | None:
         refused = create.create(self._api, job, todo, self._site, made)

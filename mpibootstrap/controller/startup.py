@@ -45,7 +45,9 @@ def state(pod: Pod) -> str:
         return ": ".join(filter(None, (pod.blocked.reason, pod.blocked.message)))
     if not pod.node:
         return ": ".join(filter(None, pod.unscheduled or ("waiting for the scheduler",)))
-    return f"running init container {pod.initializing}" if pod.initializing else f"starting on {pod.node}"
+    if pod.initializing:
+        return f"running init container {pod.initializing}"
+    return ": ".join(filter(None, (f"starting on {pod.node}", *(pod.stalled or ()))))
 
 
 def limit(job: JobSpec, attempt: int, timeline: Timeline, pods: Pods) -> Limit:

@@ -23,12 +23,17 @@ def test_images_and_placement(cluster):
         "initContainers": [{"name": "fetch", "image": cluster.image("openmpi4"), "command": ["ls", "/no"]}]
     }
     unprepared = held.submit(cluster, "unprepared", nodes=1, pod=init)
+    volume = {"volumes": [{"name": "data", "configMap": {"name": "forgotten"}}]}
+    mount = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    unmounted = held.submit(cluster, "unmounted", nodes=1, pod=volume, container=mount)
 
     assert "Insufficient cpu" in unfit.failed("Unschedulable")["message"]
     assert invalid.failed("ImagePullFailed")["restarts"] == 0
     assert "/no" in unprepared.failed("InitContainerFailed")["failure"]["output"]
     assert "absent-0 cannot pull the image localhost/absent:1" in absent.failed("ImagePullFailed")["message"]
     until(lambda: not absent.pods() and not unfit.pods(), "pods that never started to be deleted")
+
+    unmounted.says('configmap "forgotten" not found')
 
     # By now it has waited many times its start-up timeout.
     status = queued.status()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from mpibootstrap.controller import conditions
+from mpibootstrap.controller import conditions, stalls, times
 from mpibootstrap.controller.observe import Blocked, Note
 from mpibootstrap.controller.refusal import Refusal
 from mpibootstrap.model.spec import SchedulingPolicy
@@ -95,6 +95,45 @@ def test_a_pull_error_shows_at_once_and_fails_at_the_timeout(container, words):
     assert status.message == "2/3 pods ready; j-2: ImagePullBackOff: no"
     failure = decide(job(), status, pods, after=900).status.failure
     assert (failure.reason, failure.pod) == ("ImagePullFailed", "j-2") and words in failure.message
+
+
+def event(reason, after, kind="Normal", message="m"):
+    return {"type": kind, "reason": reason, "message": message, "lastTimestamp": times.stamp(T0 + after)}
+
+
+MOUNT = event("FailedMount", 1, "Warning", 'configmap "data" not\nfound')
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([MOUNT, event("Scheduled", 1)], Note("FailedMount", 'configmap "data" not found')),
+        ([event("Pulling", 2), MOUNT], Note("Pulling", "m")),
+        ([event("Started", 2), MOUNT], None),
+        ([event("FailedScheduling", 0, "Warning"), {"reason": "Scheduled", "lastTimestamp": None}], None),
+        ([], None),
+    ],
+)
+def test_the_latest_event_explains_a_stall_unless_it_is_progress(events, expected):
+    assert stalls.cause(events) == expected
+
+
+def test_the_events_of_a_stalled_pod_are_read_now_and_then_and_quoted():
+    spec, status = job(), status_of(job(), "Starting")
+    pods = [waiting(0), waiting(1), pending(2, node="n")]
+    early = decide(spec, status, pods, after=9)
+    assert not early.inquire and early.sweep.wake == T0 + 10
+    assert decide(spec, status, pods, after=10).inquire == pods[2]
+    assert not decide(spec, status, [*pods[:2], pulling(2)], after=10).inquire
+
+    stall = stalls.Stall("uid-2", T0 + 10, stalls.cause([MOUNT]))
+    words = 'starting on n: FailedMount: configmap "data" not found'
+    told = decide(spec, status, pods, after=11, stall=stall)
+    assert told.status.message == f"2/3 pods ready; j-2: {words}"
+    assert not told.inquire and told.sweep.wake == T0 + 40
+    assert words in decide(spec, status, pods, after=900, stall=stall).status.failure.message
+    earlier = decide(spec, status, pods, after=11, stall=stall._replace(uid="of another attempt"))
+    assert earlier.status.message.endswith("starting on n")
 
 
 def test_a_hopeless_pull_fails_at_once_with_no_restart():

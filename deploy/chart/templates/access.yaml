@@ -69,6 +69,7 @@ rules:
   - events
   verbs:
   - create
+  - list
 - apiGroups:
   - networking.k8s.io
   resources:
@@ -271,6 +272,7 @@ rules:
   - events
   verbs:
   - create
+  - list
 - apiGroups:
   - networking.k8s.io
   resources:
