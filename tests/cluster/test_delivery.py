@@ -11,7 +11,7 @@ import yaml
 
 import mpibootstrap
 from mpibootstrap.kinds import crd, kubeflow_crd
-from tests.support import access, commands, machine, world
+from tests.support import access, commands, kubeflow, machine, world
 from tests.support.bad_jobs import POD, edited
 from tests.support.cluster import SCRIPT
 from tests.support.commands import REPO
@@ -173,6 +173,17 @@ def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path, monkey
     monkeypatch.setattr("mpibootstrap.client.watch.BUSY_SECONDS", 0)
     with pytest.raises(mpibootstrap.ClusterError, match="No controller has acted on job job"):
         mpibootstrap.Client(kubeconfig=bare.kubeconfig).wait("job", timeout=60)
+    launcher = kubeflow.role("i", command=["mpirun", "app"])
+    for theirs in (kubeflow.mpijob("mpi", launcher, kubeflow.role("i")), kubeflow.pytorchjob("torch", "i")):
+        name = theirs["metadata"]["name"]
+        (tmp_path / "theirs.json").write_text(json.dumps(theirs))
+        bare.kubectl(
+            "create", "-f", "-", input=bare.run(CLI, "convert", str(tmp_path / "theirs.json")).stdout
+        )
+        bare.kubectl("patch", f"pjob/{name}", "--subresource=status", "--type=merge", "-p", running)
+        with pytest.raises(mpibootstrap.ClusterError, match=f"No controller has acted on job {name}"):
+            mpibootstrap.Client(kubeconfig=bare.kubeconfig).wait(name, timeout=60)
+        bare.kubectl("delete", f"pjob/{name}")
 
     assert bare.run(CLI, "uninstall").stdout.splitlines()[-1].split() == ["default", "job", "Running"]
     assert {key[2] for key in bare.ours()} == {crd.NAME, "mpibootstrap-view", "mpibootstrap-edit"}
