@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from mpibootstrap.model.spec import MAX_NODES
+from mpibootstrap.protocol import notation
 
 _NUMBER = "([0-9]{1,9})"
 # Linux's numbers, whatever system submits.
@@ -65,42 +66,16 @@ def listed_nodes(text: str) -> int:
     """How many different nodes a list such as gpu[01-04,07],big1 names."""
     if "/" in text:
         raise ValueError("a file of nodes is not read. Give their number with --nodes")
-    item = r"(?:[\w.-]|\[[0-9,-]+\])+"
-    if not re.fullmatch(f"{item}(?:[, ]+{item})*", text):
+    if not re.fullmatch(r"\w[\w.,\[\] -]*", text):
         raise ValueError("it must be a list such as node[1-4,7]")
-    names: set[str] = set()
-    for each in re.findall(item, text):
-        expanded = [""]
-        for index, part in enumerate(re.split(r"[\[\]]", each)):
-            ends = _numbers(part) if index % 2 else [part]
-            if len(names) + len(expanded) * len(ends) > MAX_NODES:
-                raise ValueError(f"it names more than {MAX_NODES:,} nodes")
-            expanded = [start + end for start in expanded for end in ends]
-        names.update(expanded)
+    names = set(notation.expand(text))
+    if len(names) > MAX_NODES:
+        raise ValueError(f"it names more than {MAX_NODES:,} nodes")
     return len(names)
 
 
-def _numbers(ranges: str) -> list[str]:
-    found: list[str] = []
-    for part in ranges.split(","):
-        match = re.fullmatch(f"{_NUMBER}(?:-{_NUMBER})?", part)
-        if not match or int(match[2] or match[1]) < int(match[1]):
-            raise ValueError(f"[{ranges}] is not a range such as [1-4,7]")
-        numbers = range(int(match[1]), int(match[2] or match[1]) + 1)[: MAX_NODES + 1 - len(found)]
-        found += [str(number).zfill(len(match[1])) for number in numbers]
-    return found
-
-
 def slurm_time(text: str) -> Seconds:
-    """Slurm rounds up to whole minutes, and a script may count on that."""
-    if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
-        return Seconds(0)
-    match = re.fullmatch(f"(?:{_NUMBER}-)?{_NUMBER}(?::{_NUMBER})?(?::{_NUMBER})?", text)
-    if not match:
-        raise ValueError("it must be M, M:S, H:M:S, D-H, D-H:M or D-H:M:S")
-    units = (86400, 3600, 60, 1) if match[1] or match[4] else (0, 60, 1, 0)
-    seconds = sum(int(part or 0) * unit for part, unit in zip(match.groups(), units, strict=True))
-    return Seconds(-(-seconds // 60) * 60)
+    return Seconds(notation.time_limit(text) or 0)
 
 
 def pbs_time(text: str) -> Seconds:
@@ -141,15 +116,3 @@ def signal(text: str) -> Signal:
     if not match or not number or number > 64:
         raise ValueError("it must be [B:]SIGNAL[@SECONDS], such as USR1@90")
     return Signal(number, int(match[3] or 60), "B" in (match[1] or ""))
-
-
-def variables(text: str) -> dict[str, str | None]:
-    """From A,B=1,C='x,y'. None stands for the submitter's value."""
-    found: dict[str, str | None] = {}
-    for item in re.findall(r"""(?:[^,'"]|'[^']*'|"[^"]*"|['"])+""", text):
-        name, equals, value = item.lstrip().partition("=")
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise ValueError("it must be a list of NAME or NAME=VALUE. Quote a value that holds a comma")
-        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-        found[name] = (value[1:-1] if quoted else value) if equals else None
-    return found

@@ -6,13 +6,13 @@ import signal
 import sys
 from pathlib import Path
 
-from mpibootstrap.agent.batch import notation
 from mpibootstrap.batch.job import IDS
 from mpibootstrap.cli import formats, options, staging
 from mpibootstrap.cli.progress import Progress
 from mpibootstrap.client import allocations, builder
 from mpibootstrap.client.backend import Backend, Job, Notice
 from mpibootstrap.errors import Error
+from mpibootstrap.protocol import notation
 from mpibootstrap.protocol.batch import Batch
 
 

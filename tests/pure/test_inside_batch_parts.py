@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from mpibootstrap.agent.batch import flags, notation, placement, scontrol, shells, starters, variables
+from mpibootstrap.agent.batch import flags, placement, scontrol, shells, starters, variables
 from mpibootstrap.agent.batch.allocation import Allocation, Node
-from mpibootstrap.protocol import batch, frames
+from mpibootstrap.protocol import batch, frames, notation
 
 NODES = [Node(f"j-{at}", f"j-{at}.j", f"10.0.0.{at}", tasks, 4) for at, tasks in enumerate((2, 2, 1))]
 
@@ -49,6 +49,7 @@ def test_flags_in_every_spelling_and_the_commands_own_stay_its():
         ("-n1 a : -n2 b", "several parts"),
         ("-w a[1-999999999] x", "more than"),
         ("-w a[1 x", "not a host list"),
+        ("--export=A=1,2 x", "Quote a value"),
     ],
 )
 def test_a_flag_that_cannot_be_obeyed_is_refused(line, message):
@@ -99,6 +100,7 @@ def test_host_lists_survive_a_round_trip():
 def test_times_counts_and_file_names():
     times = {"5": 300, "20:00": 1200, "1:00:05": 3605, "1-2": 93600, "1-0:1": 86460, "0": None}
     assert {text: notation.seconds(text) for text in times} == times
+    assert [request(f"-t {text} x").time_limit for text in ("0:05", "1:01", "-1")] == [60, 120, None]
     assert (notation.clock(93605), notation.counts([2, 2, 2, 1])) == ("1-02:00:05", "2(x3),1")
     assert notation.file_name("%x-%4j-%%j-%q%", {"x": "%j", "j": 7}) == "%j-0007-%j-%q%"
     assert notation.file_name("a\\%j", {"j": 7}) == "a%j"
@@ -119,7 +121,9 @@ def test_what_a_task_is_given():
     assert variables.own_gpus({}, 1, 2, 4) == {"CUDA_VISIBLE_DEVICES": "2,3"}
     assert variables.own_gpus({"CUDA_VISIBLE_DEVICES": "3,1"}, 1, 1, 4) == {"CUDA_VISIBLE_DEVICES": "1"}
     now = {"A": "1", "B": "2", "SLURM_X": "3"}
-    assert flags.exported("A,C=4", now, {"PATH": "/"}) == {"PATH": "/", "SLURM_X": "3", "A": "1", "C": "4"}
+    found = flags.exported(request("--export=A,C='4,5' x").export, now, {"PATH": "/"})
+    assert found == {"PATH": "/", "SLURM_X": "3", "A": "1", "C": "4,5"}
+    assert flags.exported(request("--export=all,B= x").export, now, {}) == {**now, "B": ""}
 
 
 def test_a_batch_job_of_any_size_is_safe_from_the_kubelet_or_is_refused():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mpibootstrap.agent.batch import notation
+from mpibootstrap.protocol import notation
 
 # After a name: = takes a value, ? may take one that is attached. Before it, the short form.
 _OBEYED = """
@@ -76,7 +76,8 @@ class Request(NamedTuple):
     input: str = "all"
     append: bool = False
     chdir: str = ""
-    export: str = "ALL"
+    # None for a value: the one that srun has.
+    export: Mapping[str, str | None] = {"ALL": None}
     mpi: str = ""
     time_limit: int | None = None
     # Seconds from the first task's end, or its first failure, to the end of the others.
@@ -167,9 +168,9 @@ def request(flags: Mapping[str, str], argv: list[str], variables: Mapping[str, s
         input=given.get("input", "all"),
         append=given.get("open-mode") == "append",
         chdir=given.get("chdir", ""),
-        export=given.get("export", "ALL"),
+        export=_export(given.get("export", "ALL")),
         mpi=given.get("mpi", ""),
-        time_limit=notation.seconds(given.get("time", "0")),
+        time_limit=notation.time_limit(given.get("time", "0")),
         wait=number("wait", 0) or 0,
         kill_on_bad_exit=on("kill-on-bad-exit"),
         noted=[f"--{name}={given[name]}" for _, name, _ in _table(_NOTED) if name in given],
@@ -183,12 +184,21 @@ def _node_range(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2] or found[1])
 
 
-def exported(choice: str, now: Mapping[str, str], of_pod: Mapping[str, str]) -> dict[str, str]:
+def _export(text: str) -> dict[str, str | None]:
+    try:
+        return notation.variables(text)
+    except ValueError as error:
+        raise ValueError(f"--export: {error}") from None
+
+
+def exported(
+    listed: Mapping[str, str | None], now: Mapping[str, str], of_pod: Mapping[str, str]
+) -> dict[str, str]:
     """For --export. Without ALL, the pod's own variables stay, as the image's programs need them."""
-    items = choice.split(",")
     kept = {name: value for name, value in now.items() if name.startswith(("SLURM_", "MPIBOOTSTRAP_"))}
-    result = dict(now) if "ALL" in map(str.upper, items) else {**of_pod, **kept}
-    for name, equals, value in (item.partition("=") for item in items):
-        if equals or name in now:
-            result[name] = value if equals else now[name]
+    everything = any(name.upper() == "ALL" and value is None for name, value in listed.items())
+    result = dict(now) if everything else {**of_pod, **kept}
+    for name, value in listed.items():
+        if value is not None or name in now:
+            result[name] = now[name] if value is None else value
     return result

@@ -6,9 +6,9 @@ import re
 import signal
 
 from mpibootstrap.agent import intercom, runfolder, shim
-from mpibootstrap.agent.batch import allocation, notation
+from mpibootstrap.agent.batch import allocation
 from mpibootstrap.agent.failure import AgentFailure, say
-from mpibootstrap.protocol import report
+from mpibootstrap.protocol import notation, report
 
 
 def refuse(arguments: list[str]) -> None:

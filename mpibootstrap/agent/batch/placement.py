@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mpibootstrap.agent.batch import notation
 from mpibootstrap.agent.batch.allocation import Node
 from mpibootstrap.agent.batch.flags import Request
+from mpibootstrap.protocol import notation
 
 
 def place(

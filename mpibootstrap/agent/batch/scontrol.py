@@ -4,8 +4,9 @@ import socket
 import sys
 
 from mpibootstrap.agent import runfolder
-from mpibootstrap.agent.batch import allocation, notation
+from mpibootstrap.agent.batch import allocation
 from mpibootstrap.agent.batch.allocation import Allocation, Node
+from mpibootstrap.protocol import notation
 
 _WORKS = "show hostnames [LIST], show hostlist LIST and show job"
 

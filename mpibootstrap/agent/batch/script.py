@@ -7,14 +7,14 @@ import time
 from collections.abc import Sequence
 
 from mpibootstrap.agent import causes, intercom, processes, programs, runfolder
-from mpibootstrap.agent.batch import allocation, door, furnish, notation, shells
+from mpibootstrap.agent.batch import allocation, door, furnish, shells
 from mpibootstrap.agent.batch.allocation import Allocation
 from mpibootstrap.agent.command import Command
 from mpibootstrap.agent.environment import Variables
 from mpibootstrap.agent.events import Events, Exited, Signal
 from mpibootstrap.agent.failure import AgentFailure, say
 from mpibootstrap.agent.runfolder import RunFolder
-from mpibootstrap.protocol import batch, report
+from mpibootstrap.protocol import batch, notation, report
 from mpibootstrap.protocol.report import Report
 
 _POLL_SECONDS = 0.05

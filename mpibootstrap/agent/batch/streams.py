@@ -4,9 +4,10 @@ import contextlib
 import os
 import stat
 
-from mpibootstrap.agent.batch import allocation, notation
+from mpibootstrap.agent.batch import allocation
 from mpibootstrap.agent.batch.flags import Request
 from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.protocol import notation
 from mpibootstrap.protocol.frames import write_all
 
 _PIECE = 1 << 16

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from mpibootstrap.agent.batch import notation
 from mpibootstrap.agent.batch.allocation import Allocation
 from mpibootstrap.agent.environment import Variables
+from mpibootstrap.protocol import notation
 
 # Each MPI takes a scheduler's variables as an order to use that scheduler's hosts and daemons.
 NO_SCHEDULER = {

@@ -1,4 +1,4 @@
-"""Slurm's ways to write host lists, counts, times and file names. Pure."""
+"""Slurm's ways to write host lists, counts, times, file names and variables, for sbatch and srun alike."""
 
 import itertools
 import re
@@ -65,15 +65,20 @@ def counts(numbers: Sequence[int]) -> str:
 
 def seconds(text: str) -> int | None:
     """None for no limit. Raises ValueError."""
-    if text.lower() in ("infinite", "unlimited"):
+    if text.lower() in ("-1", "infinite", "unlimited"):
         return None
-    found = re.fullmatch(r"(?:([0-9]{1,5})-)?([0-9]{1,7}(?::[0-9]{1,7}){0,2})", text)
+    found = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", text)
     if not found:
-        raise ValueError(f"{text[:40]!r} is not a time such as 30 (minutes), 20:00, 1:30:00 or 2-12")
+        raise ValueError(f"{text[:40]!r} is not a time: give minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S")
     parts = [int(part) for part in found[2].split(":")]
     units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
     total = sum(part * unit for part, unit in zip(parts, units, strict=False))
     return total + int(found[1] or 0) * 86400 or None
+
+
+def time_limit(text: str) -> int | None:
+    """In seconds. Slurm rounds up to whole minutes, and a script may count on that."""
+    return -(-(seconds(text) or 0) // 60) * 60 or None
 
 
 def clock(total: int) -> str:
@@ -91,3 +96,15 @@ def file_name(pattern: str, values: Mapping[str, str | int]) -> str:
         return f"{value:0{min(int(found[1] or 0), 10)}d}" if isinstance(value, int) else value
 
     return re.sub(r"%([0-9]{0,4})(.)", fill, pattern)
+
+
+def variables(text: str) -> dict[str, str | None]:
+    """From A,B=1,C='x,y'. None stands for the caller's value. Raises ValueError."""
+    found: dict[str, str | None] = {}
+    for item in re.findall(r"""(?:[^,'"]|'[^']*'|"[^"]*"|['"])+""", text):
+        name, equals, value = item.lstrip().partition("=")
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError("it must be a list of NAME or NAME=VALUE. Quote a value that holds a comma")
+        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        found[name] = (value[1:-1] if quoted else value) if equals else None
+    return found
