@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mpibootstrap.batch.request import GPUS, IGNORED, MAPPED, MEMORY, REFUSED, Request
-from mpibootstrap.batch.site import GpuType, Partition
+from mpibootstrap.batch.site import GpuType, Node, Partition
 from mpibootstrap.batch.values import Gpus
 from mpibootstrap.kinds.paralleljob_schema import MAX_PROCS_PER_NODE
 from mpibootstrap.model.spec import MAX_NODES
@@ -87,30 +87,42 @@ def _tasks_per_node(request: Request) -> int:
         request.judge("ntasks-per-socket", IGNORED, "a pod does not choose its sockets")
     elif not sockets:
         request.judge("ntasks-per-socket", REFUSED, "a pod's sockets are not known. Give --ntasks-per-node")
+    gpus, each = _count(request, "gpus-per-node"), _count(request, "gpus-per-task")
     return int(
         request.get("ntasks-per-node")
         or sockets * request.get("ntasks-per-socket", 0)
-        or _count(request, "gpus-per-node") * request.get("ntasks-per-gpu", 0)
+        or gpus * request.get("ntasks-per-gpu", 0)
+        or (gpus // each if each else 0)
     )
 
 
 def _stated_tasks(request: Request) -> int:
     total, each = _count(request, "gpus"), _count(request, "gpus-per-task")
     return int(
-        request.get("ntasks")
-        or total * request.get("ntasks-per-gpu", 0)
-        or (total // each if each and not request.has("ntasks-per-node") else 0)
+        request.get("ntasks") or total * request.get("ntasks-per-gpu", 0) or (total // each if each else 0)
     )
+
+
+def _room(request: Request, node: Node) -> int:
+    """How many tasks a node holds. 0 where nothing says."""
+    cpus = 0 if request.has("overcommit") else request.get("cpus-per-task", 1)
+    gpus = _count(request, "gpus-per-task")
+    memory = (
+        request.get("mem-per-task", 0)
+        + request.get("mem-per-cpu", 0) * cpus
+        + request.get("mem-per-gpu", 0) * gpus
+    )
+    fits = [
+        most // each
+        for most, each in ((node.cpus, cpus), (node.gpus, gpus), (node.memory_mb, memory))
+        if each
+    ]
+    return int(min(filter(None, [*fits, node.gpus * request.get("ntasks-per-gpu", 0)]), default=0))
 
 
 def _nodes(request: Request, partition: Partition, per_node: int) -> int:
     tasks, node = _stated_tasks(request), partition.node
-    limits = [
-        per_node,
-        0 if request.has("overcommit") else node.cpus // request.get("cpus-per-task", 1),
-        node.gpus // (_count(request, "gpus-per-task") or node.gpus + 1),
-    ]
-    room = per_node or min((each for each in limits if each), default=0)
+    room = per_node or _room(request, node)
     gpus_in_one = _count(request, "gpus-per-node") or node.gpus
     needed = max(
         _up(tasks, room) if room else 1, _up(_count(request, "gpus"), gpus_in_one) if gpus_in_one else 1, 1

@@ -89,6 +89,9 @@ def test_the_old_clusters_hosts_are_refused_with_what_to_change(flag, tmp_path):
     ("script", "size"),
     [
         (slurm("-n 100"), (2, 100, 50, "50", "102400Mi")),
+        (slurm("-n 60 --mem-per-cpu=8G"), (2, 60, 30, "30", "245760Mi")),
+        (pbs("-l procs=60,pmem=8gb"), (2, 60, 30, "30", "245760Mi")),
+        (slurm("-p gpu -n 32 --ntasks-per-gpu=2"), (2, 32, 16, "16", "8")),
         (slurm("-N 2 --exclusive"), (2, 2, 1, "62", "126976Mi")),
         (slurm("-N 2 -c 2 --exclusive", body="mpirun ./a.out"), (2, 62, 31, "62", "126976Mi")),
         (slurm("-p other,gpu --exclusive --mem=0"), (1, 1, 1, "94", "921600Mi", "8")),
