@@ -1,5 +1,6 @@
 """How many pods a request takes, and how large each is."""
 
+import math
 from typing import NamedTuple
 
 from mpibootstrap.batch.request import GPUS, IGNORED, MAPPED, MEMORY, REFUSED, Request
@@ -9,6 +10,8 @@ from mpibootstrap.kinds.paralleljob_schema import MAX_PROCS_PER_NODE
 from mpibootstrap.model.spec import MAX_NODES
 
 _TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu")
+_LEVELS = ("sockets-per-node", "cores-per-socket", "threads-per-core")
+_TOPOLOGY = (*_LEVELS, "extra-node-info")
 _NO_SIZE = "no site file gives the size of a node"
 
 
@@ -40,7 +43,9 @@ def of(request: Request, partition: Partition, local: bool = False, mpirun: bool
     slots = _up(tasks, nodes)
     if slots > MAX_PROCS_PER_NODE:
         why = f"a pod would have {slots:,} tasks, and the limit is {MAX_PROCS_PER_NODE:,}. Give more --nodes"
-        request.judge(next((key for key in _TASKS if request.has(key)), ""), REFUSED, why)
+        request.judge(
+            next((key for key in (*_TASKS, *GPUS, *_TOPOLOGY) if request.has(key)), ""), REFUSED, why
+        )
     gpus = _gpus(request, nodes, slots)
     cpus = max(
         (1 if request.has("overcommit") else slots) * request.get("cpus-per-task", 1),
@@ -58,7 +63,12 @@ def of(request: Request, partition: Partition, local: bool = False, mpirun: bool
         request.judge("exclusive", REFUSED, why)
     memory = _memory(request, partition, nodes, slots, cpus, gpus)
     for amount, most, unit, keys in (
-        (cpus, node.cpus, "CPUs", ("cpus-per-task", "cpus-per-gpu", "mincpus", *reversed(_TASKS))),
+        (
+            cpus,
+            node.cpus,
+            "CPUs",
+            ("cpus-per-task", "cpus-per-gpu", "mincpus", *reversed(_TASKS), *_TOPOLOGY, *GPUS),
+        ),
         (gpus, node.gpus, "GPUs", (*GPUS, "ntasks-per-gpu")),
         (memory, node.memory_mb, "MiB", MEMORY),
     ):
@@ -79,8 +89,7 @@ def _count(request: Request, key: str) -> int:
 def _tasks_per_node(request: Request) -> int:
     """0 where it is not stated."""
     sockets = request.get("sockets-per-node", 0)
-    if not request.has("ntasks-per-socket", "gpus-per-socket"):
-        request.judge("sockets-per-node", IGNORED, "a pod does not choose its sockets")
+    threads = _tasks_from_topology(request)
     if not sockets:
         request.judge("gpus-per-socket", REFUSED, "it needs --sockets-per-node. Or give --gpus-per-node")
     if request.has("ntasks-per-node") or (request.has(*_TASKS) and not sockets):
@@ -93,7 +102,24 @@ def _tasks_per_node(request: Request) -> int:
         or sockets * request.get("ntasks-per-socket", 0)
         or gpus * request.get("ntasks-per-gpu", 0)
         or (gpus // each if each else 0)
+        or threads
     )
+
+
+def _tasks_from_topology(request: Request) -> int:
+    """Where nothing else counts the tasks, Slurm starts one for each thread that these ask of a node."""
+    counted = request.has(*_TASKS, "ntasks-per-socket") or (
+        request.has("gpus-per-task") and request.has("gpus", "gpus-per-node")
+    )
+    levels = zip(_LEVELS, request.get("extra-node-info", (0, 0, 0)), strict=True)
+    product = math.prod(int(request.get(key) or together or 1) for key, together in levels)
+    fixed = request.has("nodes", "nodelist", "extra-node-info") and len(request.get("nodes", ())) < 2
+    if product > 1 and fixed and not counted:
+        return product
+    for key in _TOPOLOGY:
+        if key != "sockets-per-node" or not request.has("ntasks-per-socket", "gpus-per-socket"):
+            request.judge(key, IGNORED, "a pod does not choose its sockets, cores or threads")
+    return 0
 
 
 def _stated_tasks(request: Request) -> int:

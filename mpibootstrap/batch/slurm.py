@@ -47,7 +47,10 @@ RULES = {
     "ntasks-per-node": Rule(MAPPED, "tasks in each pod: {}", values.count),
     "ntasks-per-gpu": Rule(MAPPED, "tasks for each GPU: {}", values.count),
     "ntasks-per-socket": Rule(MAPPED, "tasks for each socket: {}", values.count),
-    "sockets-per-node": Rule(MAPPED, "multiplies what is given for each socket", values.count),
+    "sockets-per-node": Rule(MAPPED, "multiplies what is given for each socket", values.count_or_any),
+    "cores-per-socket": Rule(MAPPED, "with no count of tasks, one for each core", values.count_or_any),
+    "threads-per-core": Rule(MAPPED, "with no count of tasks, one for each thread", values.count_or_any),
+    "extra-node-info": Rule(MAPPED, "with no count of tasks, one for each thread", values.topology),
     "cpus-per-task": Rule(MAPPED, "CPUs for each task: {}", values.count),
     "cpus-per-gpu": Rule(MAPPED, "CPUs for each GPU: {}", values.count),
     "mincpus": Rule(MAPPED, "CPUs in each pod: at least {}", values.count),
@@ -93,8 +96,8 @@ RULES = {
     **_all(
         IGNORED,
         "a pod does not choose its cores or how tasks are laid out on them",
-        """core-spec cores-per-socket cpu-bind cpu-freq distribution extra-node-info gpu-bind gpu-freq
-        gres-flags hint mem-bind ntasks-per-core thread-spec threads-per-core tres-bind""",
+        """core-spec cpu-bind cpu-freq distribution gpu-bind gpu-freq gres-flags hint mem-bind
+        ntasks-per-core thread-spec tres-bind""",
     ),
     **_all(
         IGNORED,

@@ -44,6 +44,16 @@ def count(text: str) -> int:
     return whole(text, 1)
 
 
+def count_or_any(text: str) -> int:
+    """0 for *."""
+    return 0 if text == "*" else count(text)
+
+
+def topology(text: str) -> list[int]:
+    """From SOCKETS[:CORES[:THREADS]]. 0 for any."""
+    return [count_or_any(part) for part in [*text.split(":", 2), "*", "*"][:3]]
+
+
 def filled(text: str) -> str:
     if not text:
         raise ValueError("it needs a value")

@@ -125,6 +125,7 @@ def test_a_partition_gives_the_template_the_image_and_the_gpu_types():
         ("-p long", "has only cpu, gpu, debug"),
         ("-p gpu --gres=gpu:k80:1", "are a100, 1g.10gb"),
         ("-N 1 -n 63", "63 CPUs, and a node of cpu has 62"),
+        ("-B 2:32", "64 CPUs, and a node of cpu has 62"),
         ("--mem=1T", "a node of cpu has 245,760"),
     ],
 )
