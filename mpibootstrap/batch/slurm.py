@@ -181,6 +181,8 @@ def option(line: int, text: str, name: str, value: str) -> Iterator[Entry]:
         yield Entry(line, text, REFUSED, "it follows a list of the old cluster's hosts. Use block", name)
     elif name == "distribution" and value.startswith("cyclic"):
         yield Entry(line, text, MAPPED, "srun deals its tasks to the nodes in turn", name, "cyclic")
+    elif name == "distribution" and value.startswith(("block", "*")):
+        yield Entry(line, text, MAPPED, "srun gives each node a run of tasks", name, "block")
     elif name == "export":
         yield RULES[name].entry(line, without_values(text), name, value)
     else:

@@ -259,3 +259,8 @@ def test_the_guide_shows_real_examples_and_real_options():
     assert len(named) > 20 and named <= set(slurm_options.NAMES)
     with open(SITE) as file:
         assert f"```yaml\n{file.read()}```" in (REPO / "docs/site-file.md").read_text()
+
+
+@pytest.mark.parametrize("directive", ["-m cyclic", "-m arbitrary"])
+def test_a_flag_brings_back_the_default_distribution(directive):
+    assert dry_run(slurm(directive), "-m", "block:cyclic").variables == {"SLURM_DISTRIBUTION": "block"}
