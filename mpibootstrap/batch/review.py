@@ -35,7 +35,9 @@ _VENDOR_OF = {flag: vendor for vendor, flags in _VENDORS.items() for flag in fla
 _NO_VALUE = """--allow-run-as-root -oversubscribe --oversubscribe --report-bindings --tag-output -genvall
 --use-hwthread-cpus --display-map -envall --envall -prepend-rank -rr -print-rank-map -check_mpi -gpu -q
 -pami_noib --verbose -verbose --bind-to-core --bynode -bynode -v -l"""
+_ONE_VALUE = "-n -np --np -c -N -bind-to --bind-to -map-by --map-by -wdir --wdir --prefix -iface"
 _TWO_VALUES = ("-mca", "--mca", "--prtemca", "--gmca", "-genv", "-env")
+_KNOWN = {*_HOSTS, *_HOSTFILES, *_VENDOR_OF, *_NO_VALUE.split(), *_ONE_VALUE.split(), *_TWO_VALUES}
 _MISSING = {
     **dict.fromkeys(
         ("aprun", "ibrun", "jsrun", "mpiexec_mpt", "mpirun_rsh", "poe", "runjob", "pbsdsh", "mpprun"),
@@ -66,9 +68,9 @@ def of(text: str, folder: Folder, slots: int) -> list[Entry]:
     moved = False
     for line, sure, words in commands:
         entries = [*_paths(line, words, folder, moved), *_program(line, words)]
-        for launch in _launcher_flags(words):
-            entries += _flag(line, *launch, slots)
-            entries += _old_hosts(line, *launch, folder, mentions, sure)
+        for program, flag, value, its_own in _launcher_flags(words):
+            entries += _flag(line, program, flag, value, slots)
+            entries += _old_hosts(line, program, flag, value, folder, mentions, sure and its_own)
         for entry in entries:
             found.setdefault((entry.text, entry.verdict), entry)
         moved |= words[0] in ("cd", "pushd") and not re.search(r"_O_WORKDIR|_SUBMIT_DIR", words[-1])
@@ -136,18 +138,26 @@ def _program(line: int, words: list[str]) -> Iterator[Entry]:
         yield Entry(line, "srun --container-...", WARNING, why)
 
 
-def _launcher_flags(words: list[str]) -> Iterator[tuple[str, str, str]]:
-    """The launcher, a flag and its value, up to the user's program, whose flags are its own."""
+def _launcher_flags(words: list[str]) -> Iterator[tuple[str, str, str, bool]]:
+    """Up to the user's program: the launcher, a flag, its value, and whether it is surely the launcher's.
+
+    A variable may be the program, and so may the word after a flag that we do not know.
+    """
     program, rest = _split(words)
     rest.reverse()
+    its_own = True
     while _LAUNCHER.fullmatch(program) and rest and rest[-1].startswith(("-", "$")):
         flag, equals, value = rest.pop().partition("=")
         if flag.startswith("$"):
+            its_own = False
             continue
         if not equals and flag not in _NO_VALUE.split():
             for _ in range(2 if flag in _TWO_VALUES else 1):
                 value = rest.pop() if rest and not rest[-1].startswith("-") else ""
-        yield program, flag, value
+        # Any program may have a flag of one letter.
+        if its_own or len(flag) > 2:
+            yield program, flag, value, its_own
+        its_own &= flag in _KNOWN or bool(equals) or not value
 
 
 def _flag(line: int, program: str, flag: str, value: str, slots: int) -> Iterator[Entry]:

@@ -86,6 +86,20 @@ def test_the_old_clusters_hosts_are_refused_with_what_to_change(flag, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("line", "warnings"),
+    [
+        ("mpirun -np 1 $EXE -f in.dat -n 50", 0),
+        ("mpirun --display-allocation ./a.out -H 5", 0),
+        ("mpirun $FLAGS --hostfile in.dat ./a.out", 1),
+    ],
+)
+def test_flags_that_may_be_the_programs_are_never_refused(line, warnings, tmp_path):
+    (tmp_path / "in.dat").write_text("steps 100\n")
+    result = dry_run(line)
+    assert (result.code, len(result.reported("warning"))) == (0, warnings), result.stderr
+
+
+@pytest.mark.parametrize(
     ("script", "size"),
     [
         (slurm("-n 100"), (2, 100, 50, "50", "102400Mi")),
