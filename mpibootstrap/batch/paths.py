@@ -65,18 +65,22 @@ def output_and_error(request: Request, folder: Folder, workdir: str) -> tuple[st
 
 def _stream(request: Request, key: str, default: str, folder: Folder, workdir: str, base: str = "") -> str:
     pattern: str = request.get(key, default)
-    if not pattern or pattern.lower() == "none":
+    if not pattern or (pattern.lower() == "none" and request.scheduler != "pbs"):
         return pattern and "/dev/null"
     path = posixpath.join(base or workdir, pattern)
     if path.endswith("/") or folder.is_dir(path):
         if request.scheduler != "pbs":
             request.judge(key, REFUSED, "it is a folder. Name a file in it, such as %j.out")
         pattern, path = posixpath.join(pattern, default), posixpath.join(path, default)
+    # The submit folder's own name is no pattern.
+    home = folder.in_pods.replace("%", "%%")
     # The shell would have put these outside the folder, and Slurm would not find them.
     there = None if pattern.startswith(("~", "$")) else folder.translate(path)
     if there is None:
         name = posixpath.basename(pattern)
         if request.has(key):
             request.warn(key, f"it is outside the submit folder, so the file is ./{name}")
-        return name if workdir == folder.path else posixpath.join(folder.in_pods, name)
-    return there if base or posixpath.isabs(pattern) else pattern
+        return name if workdir == folder.path else posixpath.join(home, name)
+    if posixpath.isabs(pattern) or (base and not below(there, folder.in_pods)):
+        return there
+    return home + there.removeprefix(folder.in_pods) if base else pattern

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from mpibootstrap.batch import slurm as slurm_options
+from mpibootstrap.protocol import notation
 from tests.support.commands import REPO
 from tests.support.submitting import EXAMPLES, SITE, dry_run, pbs, slurm
 
@@ -175,6 +176,7 @@ def test_flags_override_directives_and_mend_refused_ones():
         (pbs("-N a"), "%x.o%j", "%x.e%j"),
         (pbs("-j oe -o login1:logs/ -e unused"), "logs/%x.o%j", ""),
         (pbs("-j eo -e 100%.${PBS_JOBID}"), "100%%.%j", ""),
+        (pbs("-j oe -o none"), "none", ""),
         (pbs("-o logs"), "logs/%x.o%j", "%x.e%j"),
         (pbs("-d logs -j oe"), "HERE/%x.o%j", ""),
     ],
@@ -183,6 +185,14 @@ def test_output_and_error(script, output, error, tmp_path):
     (tmp_path / "logs").mkdir()
     told = dry_run(script, "--volume", "data:/data").told
     assert (told.output, told.error) == (output.replace("HERE", told.submit_dir), error)
+
+
+@pytest.mark.parametrize("script", [pbs("-d run -o out"), slurm("-D run -o /scratch/out")])
+def test_the_submit_folders_name_is_no_pattern(script, tmp_path, monkeypatch):
+    (tmp_path / "5%noise/run").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "5%noise")
+    told = dry_run(script).told
+    assert notation.file_name(told.output, {"n": 0}) == f"{told.submit_dir}/out"
 
 
 def test_the_rest_of_what_the_script_is_told(tmp_path):
