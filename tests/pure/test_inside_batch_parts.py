@@ -75,11 +75,18 @@ def test_a_flag_that_cannot_be_obeyed_is_refused(line, message):
         ("-N 2 -n 2 -w j-2 x", (0, 0, 0), [1, 0, 1]),
         ("-N 1 -n 1 -w j-[1-2] x", (0, 0, 0), [0, 1, 0]),
         ("-x j-0 x", (0, 0, 0), [0, 2, 1]),
+        ("-n 1 -x 10.0.0.0 x", (0, 0, 0), [0, 1, 0]),
+        ("-n 9999999 -O x", (0, 0, 0), None),
         ("-r 2 -n 2 x", (0, 0, 0), [0, 0, 2]),
     ],
 )
 def test_placement(line, busy, counts):
     assert placement.place(request(line), NODES, busy, 1) == counts
+
+
+def test_a_node_cannot_be_both_wanted_and_excluded():
+    with pytest.raises(ValueError, match="j-1 is in both"):
+        placement.place(request("-w j-1 -x j-[0-1] x"), NODES, (0, 0, 0), 1)
 
 
 def test_ranks_go_in_blocks_or_in_turn():

@@ -6,13 +6,19 @@ from mpibootstrap.agent.batch.allocation import Node
 from mpibootstrap.agent.batch.flags import Request
 from mpibootstrap.protocol import notation
 
+# Tasks on one node. Slurm's own default, MaxTasksPerNode.
+MAX_OVERCOMMIT = 512
+
 
 def place(
     request: Request, nodes: Sequence[Node], busy: Sequence[int], cpus_per_task: int
 ) -> list[int] | None:
     """How many tasks each node gets, or None while too many CPUs are busy. Raises ValueError."""
     required = _positions(request.required, nodes)
-    excluded = {at for at, node in enumerate(nodes) if {node.name, node.full_name} & {*request.excluded}}
+    unwanted = set(request.excluded)
+    excluded = {at for at, node in enumerate(nodes) if unwanted.intersection(_names(node))}
+    if both := excluded.intersection(required):
+        raise ValueError(f"{nodes[min(both)].name} is in both --nodelist and --exclude. Take it out of one")
     allowed = [at for at in range(request.relative, len(nodes)) if at not in excluded]
     least, most = request.nodes or (1, len(required) or len(nodes))
     if most < len(required):
@@ -28,7 +34,11 @@ def place(
         least = max(1, len(allowed))
 
     def room(at: int) -> int:
-        fits = 1 << 30 if request.overcommit else (nodes[at].cpus - busy[at]) // cpus_per_task
+        fits = (
+            max(MAX_OVERCOMMIT, nodes[at].cpus)
+            if request.overcommit
+            else (nodes[at].cpus - busy[at]) // cpus_per_task
+        )
         return min(fits, request.tasks_per_node or fits)
 
     others = sorted((at for at in allowed if at not in required and room(at) > 0), key=lambda at: busy[at])
@@ -50,12 +60,13 @@ def place(
     return counts
 
 
+def _names(node: Node) -> tuple[str, ...]:
+    """With the address, which scontrol prints in place of a name that DNS lacks."""
+    return node.address, node.full_name, node.name
+
+
 def _positions(names: Sequence[str], nodes: Sequence[Node]) -> list[int]:
-    known = {
-        name: at
-        for at, node in reversed([*enumerate(nodes)])
-        for name in (node.address, node.full_name, node.name)
-    }
+    known = {name: at for at, node in reversed([*enumerate(nodes)]) for name in _names(node)}
     for name in names:
         if name not in known:
             raise ValueError(

@@ -133,7 +133,7 @@ def _reserve(request: Request, job: Allocation, folder: RunFolder, given: Variab
         raise ValueError(
             f"the step asks for more than the job has: {len(job.nodes)} nodes and "
             f"{sum(node.cpus for node in job.nodes)} CPUs. Ask sbatch for more, or pass --overcommit to "
-            "share the CPUs"
+            f"share a node's CPUs among up to {placement.MAX_OVERCOMMIT} tasks"
         )
     shares = request.overlap or nested
 
