@@ -18,6 +18,8 @@ from mpibootstrap.protocol import batch, notation, report
 from mpibootstrap.protocol.report import Report
 
 _POLL_SECONDS = 0.05
+# A row of nines means no limit, and a lock cannot wait for that long.
+_NEVER_SECONDS = 100 * 365 * 86400
 
 
 def main(arguments: list[str]) -> int:
@@ -98,7 +100,7 @@ class _Watch:
         self._code: int | None = None
         self._expired = False
         self._alarms = []
-        if limit := job.batch.time_limit:
+        if (limit := job.batch.time_limit) and limit < _NEVER_SECONDS:
             end = time.monotonic() + limit
             if job.batch.signal:
                 # Never at once: the script must get as far as its trap.

@@ -22,6 +22,8 @@ _STOP_SECONDS = 5
 # A task that never reads its input should not cost much of it.
 _WINDOW = frames.WINDOW // 4
 _LONGEST_HELLO = 200
+# poll cannot wait for more than 24 days.
+_LONGEST_PAUSE = 86400
 
 
 def complain(text: str) -> None:
@@ -86,7 +88,7 @@ class Step:
             source = self._input.source if self._feed() else None
             wanted = [] if source is None else [source]
             soonest = min((at for at, _ in self._alarms), default=None)
-            pause = None if soonest is None else max(0, soonest - time.monotonic())
+            pause = None if soonest is None else min(max(0, soonest - time.monotonic()), _LONGEST_PAUSE)
             for ready in readable([*talking, *self._connections, *sources, *wanted], pause):
                 if ready in wanted:
                     self._input.fill()
