@@ -25,3 +25,15 @@ def run(tmp_path):
 def test_a_time_limit_may_be_long(run):
     found = run("step month srun -n1 -t 30-0 hostname", time_limit=999_999_999 * 86400)
     assert found["month"] == (0, "job-0\n")
+
+
+def test_streams_that_are_closed_full_or_have_no_scratch_folder(run):
+    found = run("""
+echo piped | TMPDIR=/no/such step scratch srun -n1 --mpi=none cat
+step closed srun -n1 --mpi=none cat <&-
+step full srun -n1 -o /dev/full hostname
+step folder srun -n1 --mpi=none -i . cat
+""")
+    assert (found["scratch"], found["closed"]) == ((0, "piped\n"), (0, ""))
+    assert found["full"].code == 1 and "task 0's output to /dev/full: No space" in found["full"].text
+    assert found["folder"].code == 1 and "input file .: Is a directory" in found["folder"].text

@@ -25,6 +25,7 @@ _MPI_TYPES = "MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix"
 
 
 def main(arguments: list[str]) -> int:
+    _open_closed_streams()
     given, folder = allocation.surroundings()
     try:
         chosen, argv = flags.split(arguments)
@@ -39,6 +40,13 @@ def main(arguments: list[str]) -> int:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def _open_closed_streams() -> None:
+    """After srun <&-, the next file that we open would be taken for the input."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _information(chosen: dict[str, str]) -> str:
@@ -67,7 +75,8 @@ def _run(request: Request, job: Allocation, folder: RunFolder, given: Variables)
     if any(node.name != job.here for node in nodes):
         hooks.begin_step(folder.path)
     state = folder.load()
-    given = flags.exported(request.export, given, state.variables if state else {})
+    of_pod = state.variables if state else {}
+    given = flags.exported(request.export, given, of_pod)
     shared: dict[str, str | None] = {name: given.get(name) for name in starters.RESTORED}
     shared |= variables.of_step(number, [node.name for node in nodes], [*map(len, ranks)], job.address)
     shared |= dict.fromkeys(starters.FOR_REAL_SLURM)
@@ -93,7 +102,9 @@ def _run(request: Request, job: Allocation, folder: RunFolder, given: Variables)
         {**of_step, "t": rank, "n": at, "N": nodes[at].name} for rank, at in enumerate(homes)
     ]
     _allow_files(4 * len(homes) + 64)
-    streams = Input(request.input, values, given.get("TMPDIR", "/tmp")), Outputs(request, values)
+    # The script's TMPDIR may be a folder of the old cluster.
+    scratch = [each.get("TMPDIR") or "/tmp" for each in (given, of_pod)]
+    streams = Input(request.input, values, scratch), Outputs(request, values)
     step = Step(request, [nodes[at].name for at in homes], job.address, job.grace_period, order, streams)
     given = {name: value for name, value in given.items() if name not in starters.FOR_REAL_SLURM}
     given[CALLBACK_VARIABLE] = step.callback

@@ -1,8 +1,10 @@
 """srun's side of its tasks' input and output."""
 
 import contextlib
+import errno
 import os
 import stat
+from collections.abc import Sequence
 
 from mpibootstrap.agent.batch import allocation
 from mpibootstrap.agent.batch.flags import Request
@@ -59,13 +61,24 @@ class Outputs:
             first = b"" if (rank, stream) in self._mid_line else label
             (self._mid_line.discard if data.endswith(b"\n") else self._mid_line.add)((rank, stream))
             data = first + data[:-1].replace(b"\n", b"\n" + label) + data[-1:]
-        write_all(self._targets[rank, stream], data)
+        target = self._targets[rank, stream]
+        try:
+            write_all(target, data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            name = next((path for path, each in self._files.items() if each == target), "srun's output")
+            raise AgentFailure(
+                f"cannot write task {rank}'s output to {name}: {error.strerror}. "
+                "Make room, or send it elsewhere"
+            ) from None
 
 
 class Input:
     """Each task reads all of it at its own pace, so what comes from a pipe is kept in a temporary file."""
 
-    def __init__(self, choice: str, values: list[dict[str, str | int]], scratch: str) -> None:
+    def __init__(self, choice: str, values: list[dict[str, str | int]], scratch: Sequence[str]) -> None:
+        """scratch: folders for that file. The first that can be written is used."""
         self._scratch = scratch
         self._files: dict[int, int] = {}
         self._offsets = [0] * len(values)
@@ -86,7 +99,10 @@ class Input:
                     raise AgentFailure(f"cannot read the input file {path}: {error.strerror}") from None
 
     def _share(self, descriptor: int, ranks: list[int]) -> None:
-        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        mode = os.fstat(descriptor).st_mode
+        if stat.S_ISDIR(mode):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if stat.S_ISREG(mode):
             for rank in ranks:
                 self._files[rank], self._offsets[rank] = descriptor, os.lseek(descriptor, 0, os.SEEK_CUR)
         # Reading its terminal would stop a step in the background.
@@ -103,13 +119,19 @@ class Input:
         if not data:
             self.source = None
             return
-        if self._spool is None:
-            import tempfile
+        folder = next((each for each in self._scratch if os.access(f"{each}/", os.W_OK)), self._scratch[0])
+        try:
+            if self._spool is None:
+                import tempfile
 
-            self._spool, path = tempfile.mkstemp(dir=self._scratch)
-            os.unlink(path)
-            self._files |= dict.fromkeys(self._spooled, self._spool)
-        write_all(self._spool, data)
+                self._spool, path = tempfile.mkstemp(dir=folder)
+                os.unlink(path)
+                self._files |= dict.fromkeys(self._spooled, self._spool)
+            write_all(self._spool, data)
+        except OSError as error:
+            raise AgentFailure(
+                f"cannot keep the tasks' input in {folder}: {error.strerror}. Give it as a file, with --input"
+            ) from None
 
     def next(self, rank: int) -> bytes | None:
         """Empty at the end, and None while there may be more later."""
