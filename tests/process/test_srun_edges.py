@@ -37,3 +37,9 @@ step folder srun -n1 --mpi=none -i . cat
     assert (found["scratch"], found["closed"]) == ((0, "piped\n"), (0, ""))
     assert found["full"].code == 1 and "task 0's output to /dev/full: No space" in found["full"].text
     assert found["folder"].code == 1 and "input file .: Is a directory" in found["folder"].text
+
+
+def test_scontrol_keeps_the_case_of_names_and_misses_a_file(run):
+    found = run("step names scontrol show HostNames=Ab[1-2]; step missing scontrol show hostlist /no/such")
+    assert found["names"] == (0, "Ab1\nAb2\n")
+    assert found["missing"].code == 1 and "/no/such: No such file" in found["missing"].text

@@ -3,7 +3,6 @@
 import socket
 import sys
 
-from mpibootstrap.agent import runfolder
 from mpibootstrap.agent.batch import allocation
 from mpibootstrap.agent.batch.allocation import Allocation, Node
 from mpibootstrap.protocol import notation
@@ -15,8 +14,8 @@ def main(arguments: list[str]) -> int:
     given, folder = allocation.surroundings()
     job = allocation.load(folder)
     verb, subject, *rest = [*(word for word in arguments if not word.startswith("-")), "", ""]
-    subject, _, attached = subject.lower().partition("=")
-    text = attached or (rest[0] if rest else "")
+    subject, _, attached = subject.partition("=")
+    subject, text = subject.lower(), attached or (rest[0] if rest else "")
     try:
         if verb.lower() != "show":
             raise ValueError(f"there is no Slurm controller here. Only these work: {_WORKS}")
@@ -24,7 +23,7 @@ def main(arguments: list[str]) -> int:
             everyone = notation.compress([node.name for node in job.nodes])
             lines = _usable(notation.expand(text or given.get("SLURM_JOB_NODELIST", everyone)), job)
         elif subject in ("hostlist", "hostlistsorted"):
-            names = notation.expand(runfolder.read(text) if text.startswith("/") else text)
+            names = notation.expand(_read(text) if text.startswith("/") else text)
             in_order = sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name))
             lines = [notation.compress(in_order if subject.endswith("sorted") else names)]
         elif subject in ("job", "jobs", "jobid"):
@@ -37,6 +36,14 @@ def main(arguments: list[str]) -> int:
     # In one write: the reader is often head -n 1.
     sys.stdout.write("".join(f"{line}\n" for line in lines))
     return 0
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path) as file:
+            return file.read()
+    except OSError as error:
+        raise ValueError(f"cannot read the host names in {path}: {error.strerror}") from None
 
 
 def _usable(names: list[str], job: Allocation) -> list[str]:
