@@ -1,11 +1,13 @@
 """srun's flags and placement, Slurm's notations, and the formats of batch jobs."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
-from mpibootstrap.agent.batch import flags, placement, scontrol, shells, starters, variables
+from mpibootstrap.agent.batch import flags, furnish, placement, scontrol, shells, starters, variables
 from mpibootstrap.agent.batch.allocation import Allocation, Node
+from mpibootstrap.agent.runfolder import RunFolder
 from mpibootstrap.protocol import batch, frames, notation
 
 NODES = [Node(f"j-{at}", f"j-{at}.j", f"10.0.0.{at}", tasks, 4) for at, tasks in enumerate((2, 2, 1))]
@@ -159,3 +161,14 @@ def test_scontrol_gives_addresses_where_a_name_leads_elsewhere(capsys):
 
     assert shown("127.0.0.1") == (["localhost", "other"], False)
     assert shown("127.0.0.9") == (["127.0.0.9", "other"], True)
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs"])
+@pytest.mark.parametrize(("own", "expected"), [({}, "/tmp"), ({"TMPDIR": "/fast"}, "/fast")])
+def test_a_script_always_has_a_tmpdir(scheduler, own, expected, tmp_path):
+    for name in ("bin", "private"):
+        (tmp_path / name).mkdir()
+    given = {"PATH": "/bin", batch.VARIABLE: batch.encode(batch.Batch(scheduler=scheduler)), **own}
+    settings = SimpleNamespace(index=0, launcher_runs_ranks=True, grace_period=30, service="", attempt=0)
+    peers = [SimpleNamespace(member=0, name="j-0", address="127.0.0.1", slots=1)]
+    assert furnish.furnish(RunFolder(str(tmp_path)), settings, peers, 1, given)["TMPDIR"] == expected

@@ -53,6 +53,7 @@ def furnish(
     _write_programs(folder, given)
     result = {
         **variables.NO_SCHEDULER,
+        **variables.SCRATCH,
         **given,
         **variables.of_job(found, job.submit_dir or os.getcwd(), node_file),
         "BASH_ENV": prelude_path(folder),

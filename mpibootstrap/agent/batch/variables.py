@@ -12,6 +12,8 @@ NO_SCHEDULER = {
     **{f"PRTE_MCA_{part}": "^slurm,pbs,tm" for part in ("ras", "plm", "ess")},
     "HYDRA_RMK": "user",
 }
+# Both schedulers always set it, so scripts use $TMPDIR/* with no check. A pod's /tmp is the job's own.
+SCRATCH = {"TMPDIR": "/tmp"}
 
 
 def of_job(job: Allocation, submit_dir: str, node_file: str) -> Variables:
