@@ -19,15 +19,7 @@ from mpibootstrap.protocol.batch import Batch
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--image", required=True, help="an image that has MPI and /bin/sh")
-    add("-N", "--nodes", type=options.at_least(1), default=1, metavar="N", help="pods to hold (default: 1)")
-    add(
-        "--nproc-per-node",
-        "--ntasks-per-node",
-        type=builder.count_or_word,
-        default=1,
-        metavar="N",
-        help="slots on each node: a number, auto, cpu or gpu (default: 1)",
-    )
+    options.add_pods(parser)
     add(
         "-t",
         "--time",
@@ -37,10 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to hold them once ready, as in Slurm: 30, 1:30:00, 2-12, unlimited (default: 60)",
     )
     add("--name", help="the allocation's name (default: alloc- and a number)")
-    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
-    add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
-    add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
-    add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
     add("--upload", type=Path, metavar="DIR", help="a folder for every pod; each exec brings its edits over")
     add("--detach", action="store_true", help="return before the pods are ready")
     add("--dry-run", action="store_true", help="print the ParallelJob and submit nothing")
@@ -51,16 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     number = random.SystemRandom().choice(IDS)
     name = f"alloc-{number}" if args.name is None else args.name
-    manifest = builder.parallel_job(
-        image=args.image,
-        nodes=args.nodes,
-        nproc_per_node=args.nproc_per_node,
-        name=name,
-        env=dict(map(options.variable, args.env or ())),
-        cpu=args.cpu,
-        memory=args.memory,
-        gpu=args.gpu,
-    )
+    pods = options.pods(args)
+    manifest = builder.parallel_job(image=args.image, name=name, **pods)
     if args.namespace:
         manifest["metadata"]["namespace"] = args.namespace
     folder = staging.declare(manifest, args.upload, args)
@@ -69,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
         job_name=name,
         submit_dir=folder,
         workdir=folder,
-        nodes=args.nodes,
-        ntasks_per_node=args.nproc_per_node if isinstance(args.nproc_per_node, int) else None,
+        nodes=pods["nodes"],
+        ntasks_per_node=pods["nproc_per_node"] if isinstance(pods["nproc_per_node"], int) else None,
         gpus_per_node=int((args.gpu or "0").rpartition("=")[2]),
         time_limit=args.time,
     )

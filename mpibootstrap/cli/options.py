@@ -4,8 +4,9 @@ import argparse
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
-from mpibootstrap.client import backend
+from mpibootstrap.client import backend, builder
 from mpibootstrap.errors import InvalidJob
 
 
@@ -15,6 +16,35 @@ def add_cluster(parser: argparse.ArgumentParser, namespace: str | None = None) -
     group.add_argument("-n", "--namespace", default=namespace, help=f"the namespace (default: {shown})")
     group.add_argument("--context", help="the kubeconfig context")
     group.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, then ~/.kube/config")
+
+
+def add_pods(parser: argparse.ArgumentParser) -> None:
+    """Each is None unless given, so that a manifest's own value can stay."""
+    add = parser.add_argument
+    add("-N", "--nodes", type=at_least(1), metavar="N", help="pods that run ranks (default: 1)")
+    add(
+        "--nproc-per-node",
+        "--ntasks-per-node",
+        type=builder.count_or_word,
+        metavar="N",
+        help="slots on each node: a number, auto, cpu or gpu (default: 1)",
+    )
+    add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
+    add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
+    add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
+    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
+
+
+def pods(args: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as arguments of builder.parallel_job."""
+    return {
+        "nodes": args.nodes or 1,
+        "nproc_per_node": 1 if args.nproc_per_node is None else args.nproc_per_node,
+        "cpu": args.cpu,
+        "memory": args.memory,
+        "gpu": args.gpu,
+        "env": dict(map(variable, args.env or ())),
+    }
 
 
 def add_output(parser: argparse.ArgumentParser, help: str, default: str | None = None) -> None:

@@ -22,13 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--image", help="an image that has MPI and /bin/sh")
     add("--local", action="store_true", help="run on this machine, with its own MPI and no cluster")
-    add("--nodes", type=options.at_least(1), metavar="N", help="pods that run ranks (default: 1)")
-    add(
-        "--nproc-per-node",
-        type=builder.count_or_word,
-        metavar="N",
-        help="slots on each node: a number, auto, cpu or gpu (default: 1)",
-    )
+    options.add_pods(parser)
     add(
         "--launch",
         type=builder.launch_mode,
@@ -37,10 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--backend", metavar="NAME", help="give the program MPIBOOTSTRAP_BACKEND, such as nccl or gloo")
     add("--name", help="the job's name (default: mpi- and five letters)")
-    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable, or pass on yours; repeatable")
-    add("--cpu", metavar="QUANTITY", help="each node's CPU request and limit, such as 4 or 500m")
-    add("--memory", metavar="QUANTITY", help="each node's memory request and limit, such as 8Gi")
-    add("--gpu", metavar="[RESOURCE=]N", help="each node's accelerators (default resource: nvidia.com/gpu)")
     add(
         "--upload", type=Path, metavar="DIR", help="run in a copy of this folder, and bring back what changes"
     )
@@ -94,15 +84,10 @@ def _from_flags(args: argparse.Namespace) -> Json:
     manifest = builder.parallel_job(
         args.command,
         image=args.image,
-        nodes=args.nodes or 1,
-        nproc_per_node=1 if args.nproc_per_node is None else args.nproc_per_node,
         launch=args.launch or "Command",
         backend=args.backend,
         name=args.name,
-        env=dict(map(options.variable, args.env or ())),
-        cpu=args.cpu,
-        memory=args.memory,
-        gpu=args.gpu,
+        **options.pods(args),
     )
     if args.namespace:
         manifest["metadata"]["namespace"] = args.namespace
