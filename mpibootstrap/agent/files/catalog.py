@@ -78,6 +78,8 @@ class Catalog:
                 if not (below and version.entry.kind == GONE and below.generation > version.generation):
                     chosen[path] = version
         changed = [chosen[path] for path in sorted(chosen) if chosen[path].generation > since]
+        # The node has what it saved, and a second copy would take the place of a file that it holds open.
+        changed = [each for each in changed if not (since and each.member == member)]
         gone = [each for each in reversed(changed) if each.entry.kind == GONE] if since else []
         return gone + [each for each in changed if each.entry.kind != GONE]
 
