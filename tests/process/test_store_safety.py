@@ -1,8 +1,11 @@
 """Work that a transfer must neither lose nor overwrite, with a real store."""
 
+import os
+
 import pytest
 
-from tests.support.stores import Store, contents
+from mpibootstrap.protocol.archive import Stream
+from tests.support.stores import Store, contents, fill
 
 
 @pytest.fixture
@@ -24,3 +27,32 @@ def test_a_pull_leaves_the_nodes_own_open_file_in_place(store, member):
     node.save(final=True)
     store.fetch()
     assert contents(store.user) == {"log": "before\nafter\n"}
+
+
+def test_what_a_node_writes_during_a_pull_stays(store, monkeypatch):
+    store.upload()
+    (launcher, first), (peer, second) = store.node(0), store.node(1)
+    fill(launcher, {"out": "launcher"})
+    first.save()
+    receive = Stream.receive_content
+
+    def slowly(*arguments):
+        fill(peer, {"out": "peer"})
+        return receive(*arguments)
+
+    monkeypatch.setattr(Stream, "receive_content", slowly)
+    second.pull()
+    assert contents(peer) == {"out": "peer"}
+
+
+def test_touching_an_input_does_not_undo_the_jobs_work_on_it(store):
+    fill(store.user, {"table": "given", "script": "given"})
+    store.upload()
+    folder, node = store.node(0)
+    fill(folder, {"table": "filled in"})
+    os.utime(store.user / "table", (1, 1))
+    (store.user / "script").chmod(0o700)
+    store.upload()
+    node.pull()
+    assert contents(folder) == {"table": "filled in", "script": "given"}
+    assert (folder / "script").stat().st_mode & 0o777 == 0o700

@@ -126,14 +126,23 @@ class Replica:
         path, unread = entry.path, entry.kind == FILE
         info = self._tree.look(path)
         own = info and _signature(info) != ledger.get(path, ("", ""))[0]
+        # A new time or mode alone is no edit.
+        edited = from_user and not (path in ledger and ledger[path][1] == entry.content)
 
         def fill(write: Callable[[bytes], object]) -> None:
             nonlocal unread
             unread = False
             stream.receive_content(write)
 
+        def place() -> str:
+            # The node may have written the file while this one travelled.
+            now = self._tree.look(path)
+            if now and not edited and _signature(now) != _signature(info):
+                raise FileExistsError
+            return path
+
         try:
-            if own and (entry.kind == GONE or not from_user):
+            if own and (entry.kind == GONE or not edited):
                 return False
             was_folder = bool(info and tree.kind(info) == FOLDER)
             if info and (entry.kind == GONE or was_folder != (entry.kind == FOLDER)):
@@ -145,10 +154,10 @@ class Replica:
             if entry.kind == GONE:
                 ledger.pop(path, None)
                 return True
-            self._tree.make_folder(entry) if entry.kind == FOLDER else self._tree.write(entry, fill)
+            self._tree.make_folder(entry) if entry.kind == FOLDER else self._tree.write(entry, fill, place)
             ledger[path] = _signature(self._tree.look(path)), entry.content
             return True
-        except NotADirectoryError:
+        except (NotADirectoryError, FileExistsError):
             return False
         finally:
             if unread:
