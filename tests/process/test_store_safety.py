@@ -4,7 +4,10 @@ import os
 
 import pytest
 
+from mpibootstrap.agent.files import kernel
+from mpibootstrap.agent.files.replica import Replica
 from mpibootstrap.protocol.archive import Stream
+from mpibootstrap.protocol.store import encode
 from tests.support.stores import Store, contents, fill
 
 
@@ -13,6 +16,12 @@ def store(tmp_path):
     made = Store(tmp_path)
     yield made
     made.close()
+
+
+def replica_in(store, folder):
+    node = Replica.create(str(store.base / "state"), encode(store.access._replace(path=str(folder))), 0, 0)
+    node.pull(patience=60)
+    return node
 
 
 @pytest.mark.parametrize("member", [0, 1])
@@ -56,3 +65,21 @@ def test_touching_an_input_does_not_undo_the_jobs_work_on_it(store):
     node.pull()
     assert contents(folder) == {"table": "filled in", "script": "given"}
     assert (folder / "script").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_volume_inside_the_folder_is_left_alone(store, monkeypatch):
+    fill(store.user, {"data/set": "a sample", "data/more/extra": "", "database": "given"})
+    store.upload()
+    volume = store.base / "real"
+    fill(volume, {"data/set": "the real one"})
+    (volume / "data").chmod(0o770)
+    # The image may have a link on the way to the folder, and the kernel lists real paths.
+    (store.base / "way").symlink_to(volume)
+    table = store.base / "mountinfo"
+    table.write_text(f"1 0 0:1 / {volume}/data rw - nfs server:/ rw\n")
+    monkeypatch.setattr(kernel, "_MOUNT_TABLE", str(table))
+    node = replica_in(store, store.base / "way")
+    assert contents(volume) == {"data/set": "the real one", "database": "given"}
+    assert (volume / "data").stat().st_mode & 0o777 == 0o770
+    node.save()
+    assert store.fetch().written == []

@@ -8,14 +8,13 @@ import fcntl
 import json
 import math
 import os
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from mpibootstrap.agent import runfolder
 from mpibootstrap.agent.failure import AgentFailure
-from mpibootstrap.agent.files import channel, tree
+from mpibootstrap.agent.files import channel, kernel, tree
 from mpibootstrap.agent.files.catalog import USER
 from mpibootstrap.protocol import archive, store
 from mpibootstrap.protocol.archive import FILE, FOLDER, GONE, Broken, Entry, Message, Refused, Stream
@@ -63,10 +62,15 @@ class Replica:
         def exchange(ledger: _Ledger) -> None:
             since, last = self._state["pulled"], Message()
             folders: list[Entry] = []
+            # A volume inside the folder is no part of it, and others may share its files.
+            volumes = tuple(f"{each}/" for each in kernel.volumes(self._tree.root))
             with self._ask("pull", since=since) as stream:
                 for message in stream.until_end(last):
                     entry = archive.entry(message.get("entry"))
-                    if (
+                    if f"{entry.path}/".startswith(volumes):
+                        if entry.kind == FILE:
+                            stream.receive_content()
+                    elif (
                         self._accept(stream, entry, ledger, message["member"] == USER)
                         and entry.kind == FOLDER
                     ):
@@ -166,12 +170,13 @@ class Replica:
     def _changes(
         self, ledger: _Ledger, before: float, problems: list[str]
     ) -> list[tuple[str, os.stat_result | None]]:
-        root, mounts, missing = self._tree.root, _mount_points(), set(ledger)
+        root, missing = self._tree.root, set(ledger)
+        volumes = kernel.volumes(root)
         changes: list[tuple[str, os.stat_result | None]] = []
 
         def skip(path: str, is_folder: bool) -> bool:
             missing.discard(path)
-            return f"{root}/{path}" in mounts or (is_folder and path.rpartition("/")[2] == "__pycache__")
+            return path in volumes or (is_folder and path.rpartition("/")[2] == "__pycache__")
 
         def unreadable(path: str, error: OSError) -> None:
             missing.difference_update([each for each in missing if each.startswith(path)])
@@ -238,9 +243,3 @@ class Replica:
             yield ledger
         finally:
             runfolder.write(self._ledger_file, json.dumps(ledger))
-
-
-def _mount_points() -> set[str]:
-    """A volume inside the folder is no part of it."""
-    lines = runfolder.read("/proc/self/mountinfo").splitlines()
-    return {re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split(" ")[4]) for line in lines}

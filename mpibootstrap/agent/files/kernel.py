@@ -1,0 +1,23 @@
+"""What the kernel knows of a pod's folder, and a walk through it does not show."""
+
+import contextlib
+import os
+import re
+
+_MOUNT_TABLE = "/proc/self/mountinfo"
+
+
+def volumes(root: str) -> set[str]:
+    """Where something is mounted below the folder, relative to it."""
+    inside = f"{os.path.realpath(root)}/"
+    points = (
+        os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[4]))
+        for line in _read(_MOUNT_TABLE).splitlines()
+    )
+    return {point.removeprefix(inside) for point in points if point.startswith(inside)}
+
+
+def _read(path: str) -> bytes:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""
