@@ -1,6 +1,8 @@
 """Work that a transfer must neither lose nor overwrite, with a real store."""
 
+import mmap
 import os
+import tempfile
 
 import pytest
 
@@ -83,3 +85,19 @@ def test_a_volume_inside_the_folder_is_left_alone(store, monkeypatch):
     assert (volume / "data").stat().st_mode & 0o777 == 0o770
     node.save()
     assert store.fetch().written == []
+
+
+def test_writes_through_a_mapping_are_saved(store):
+    store.upload()
+    # On the store's own file system, its sync would make the next write change the file's times.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        node = replica_in(store, folder)
+        with open(f"{folder}/field", "w+b") as file:
+            file.truncate(5)
+            with mmap.mmap(file.fileno(), 0) as memory:
+                memory[:] = b"early"
+                node.save()
+                memory[:] = b"final"
+        node.save(final=True)
+    store.fetch()
+    assert contents(store.user) == {"field": "final"}

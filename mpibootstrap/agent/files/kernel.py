@@ -5,6 +5,7 @@ import os
 import re
 
 _MOUNT_TABLE = "/proc/self/mountinfo"
+_SHARED_WRITABLE = re.compile(rb" .w.s [0-9a-f]+ [0-9a-f:]+ ([0-9]+)")
 
 
 def volumes(root: str) -> set[str]:
@@ -15,6 +16,12 @@ def volumes(root: str) -> set[str]:
         for line in _read(_MOUNT_TABLE).splitlines()
     )
     return {point.removeprefix(inside) for point in points if point.startswith(inside)}
+
+
+def mapped_inodes() -> set[int]:
+    """Of the files that a process can write through memory, which need not change their times."""
+    tables = (_read(f"/proc/{name}/maps") for name in os.listdir("/proc") if name.isdecimal())
+    return {int(inode) for table in tables for inode in _SHARED_WRITABLE.findall(table)}
 
 
 def _read(path: str) -> bytes:

@@ -24,6 +24,8 @@ FAILED = "TransferFailed"
 _Result = TypeVar("_Result")
 # By path: its signature, and its content.
 _Ledger = dict[str, tuple[str, str]]
+# No file has this signature, so the next save sends it again.
+_UNSETTLED = "unsettled"
 
 
 def _signature(info: os.stat_result | None) -> str:
@@ -96,13 +98,16 @@ class Replica:
             changes = self._changes(ledger, before, problems)
             if not (changes or final):
                 return
+            # After the scan and before the reading: a later mapping changes the times with its first write.
+            mapped = kernel.mapped_inodes()
             with self._ask("save", final=final) as stream:
                 sent = {path: self._send(stream, path, info, ledger, problems) for path, info in changes}
                 stream.send(end=True, problem="".join(problems[:1]))
                 self._state["saved"] = stream.receive()["generation"]
-            for path, record in sent.items():
-                if record and record[0]:
-                    ledger[path] = record
+            for path, info in changes:
+                record = sent[path]
+                if record and info:
+                    ledger[path] = (_UNSETTLED, record[1]) if info.st_ino in mapped else record
                 elif record:
                     ledger.pop(path, None)
 
