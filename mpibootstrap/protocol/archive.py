@@ -12,6 +12,7 @@ VERSION = 1
 FILE, LINK, FOLDER, GONE = "file", "link", "folder", "gone"
 PIECE = 1 << 18
 MAX_ENTRIES = 200_000
+MAX_TIME_NS = 2**63 - 1
 
 _MAX_LINE = 1 << 17
 
@@ -51,7 +52,7 @@ def entry(fields: object) -> Entry:
         text = b"\0"
     if b"\0" in text or {"", ".", ".."} & set(found.path.split("/")):
         raise Broken(f"{found.path[:200]!r} is not a path inside the folder")
-    if found.kind not in (FILE, LINK, FOLDER, GONE) or found.size < 0 or abs(found.mtime_ns) >= 2**63:
+    if found.kind not in (FILE, LINK, FOLDER, GONE) or found.size < 0 or abs(found.mtime_ns) > MAX_TIME_NS:
         raise Broken(f"the entry of {found.path[:200]!r} is malformed")
     return found._replace(mode=found.mode & 0o777)
 

@@ -101,3 +101,14 @@ def test_writes_through_a_mapping_are_saved(store):
         node.save(final=True)
     store.fetch()
     assert contents(store.user) == {"field": "final"}
+
+
+def test_a_wild_date_does_not_stop_a_transfer(store):
+    fill(store.user, {"input": ""})
+    os.utime(store.user / "input", (0, 10**10))
+    assert (store.upload(), store.upload()) == (["input"], [])
+    folder, node = store.node(0)
+    fill(folder, {"output": ""})
+    os.utime(folder / "output", (0, 10**10))
+    node.save(patience=1)
+    assert store.fetch().written == ["output"]

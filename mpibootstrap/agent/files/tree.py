@@ -51,7 +51,9 @@ class Tree:
         what = kind(info)
         target = os.readlink(f"{self.root}/{path}") if what == LINK else ""
         size = info.st_size if what == FILE else 0
-        return Entry(path, what, info.st_mode & 0o777, info.st_mtime_ns, size, target)
+        # File systems hold dates beyond the format's, which end in 1677 and 2262.
+        mtime = max(-archive.MAX_TIME_NS, min(info.st_mtime_ns, archive.MAX_TIME_NS))
+        return Entry(path, what, info.st_mode & 0o777, mtime, size, target)
 
     def look(self, path: str) -> os.stat_result | None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (folder, name):
