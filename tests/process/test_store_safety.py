@@ -6,7 +6,8 @@ import tempfile
 
 import pytest
 
-from mpibootstrap.agent.files import kernel
+from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.files import hooks, kernel
 from mpibootstrap.agent.files.replica import Replica
 from mpibootstrap.protocol.archive import Stream
 from mpibootstrap.protocol.store import encode
@@ -112,3 +113,11 @@ def test_a_wild_date_does_not_stop_a_transfer(store):
     os.utime(folder / "output", (0, 10**10))
     node.save(patience=1)
     assert store.fetch().written == ["output"]
+
+
+def test_a_ledger_that_cannot_be_written_is_a_failure_with_a_cause(store):
+    store.upload()
+    _, node = store.node(0)
+    os.mkdir(f"{hooks.state_file(store.run_dir(0))}.ledger.new")
+    with pytest.raises(AgentFailure, match="ephemeral storage"):
+        node.save(final=True)

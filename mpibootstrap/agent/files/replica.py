@@ -235,11 +235,20 @@ class Replica:
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        with open(f"{self._state_file}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            self._state = json.loads(runfolder.read(self._state_file))
-            yield
-            runfolder.write(self._state_file, json.dumps(self._state))
+        try:
+            with open(f"{self._state_file}.lock", "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                self._state = json.loads(runfolder.read(self._state_file))
+                yield
+                runfolder.write(self._state_file, json.dumps(self._state))
+        except OSError as error:
+            raise AgentFailure(
+                f"cannot record its transfers in {os.path.dirname(self._state_file)}: {error.strerror}. "
+                "Check the node's disk and the pod's ephemeral storage.",
+                FAILED,
+                self.member,
+                code=255,
+            ) from None
 
     @contextlib.contextmanager
     def _ledger(self) -> Iterator[_Ledger]:
