@@ -121,3 +121,17 @@ def test_a_ledger_that_cannot_be_written_is_a_failure_with_a_cause(store):
     os.mkdir(f"{hooks.state_file(store.run_dir(0))}.ledger.new")
     with pytest.raises(AgentFailure, match="ephemeral storage"):
         node.save(final=True)
+
+
+def test_an_edit_can_be_undone(store):
+    fill(store.user, {"source": "first"})
+    store.upload()
+    folder, node = store.node(0)
+    os.utime(folder / "source", (1, 1))
+    node.save()
+    for text in ("the second", "first"):
+        fill(store.user, {"source": text})
+        os.utime(store.user / "source", (len(text), len(text)))
+        store.upload()
+        node.pull()
+        assert contents(folder) == {"source": text}

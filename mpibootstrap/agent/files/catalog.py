@@ -36,7 +36,7 @@ class Catalog:
         freed = {entry.content for entry in entries if entry.kind == FILE}
         for entry in entries:
             old = self._layers[member].get(entry.path)
-            replaced = [old] if old else []
+            replaced, edited = [old] if old else [], False
             if member == USER and entry.kind not in (FOLDER, GONE):
                 made = [
                     each[entry.path]
@@ -49,10 +49,14 @@ class Catalog:
                 }:
                     continue
                 # An edit replaces what the job made of the file.
-                replaced += [] if old and old.entry.content == entry.content else made
+                edited = not (old and old.entry.content == entry.content)
+                replaced += made if edited else []
             for version in replaced:
                 self._forget(version)
                 freed |= {version.entry.content} if version.entry.kind == FILE else set()
+            if edited:
+                # The user's file is no fetched one now, so a return to earlier content is an edit too.
+                self._former.pop(entry.path, None)
             self._layers[member][entry.path] = Version(entry, member, self.generation)
             self.size += 1
             if entry.kind == FILE:
