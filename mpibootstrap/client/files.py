@@ -74,7 +74,7 @@ def submit(backend: Backend, manifest: Json, folder: Folder | None, observer: Ob
         with contextlib.suppress(Error):
             backend.cancel(job)
         raise
-    origins.remember(job.uid, path)
+    origins.remember(job.uid, path, _digest(path, found))
     return job
 
 
@@ -87,14 +87,18 @@ def push(backend: Backend, job: Job, observer: Observer, folder: Folder | None =
     if not isinstance(backend, Cluster) or not job.spec.files or path is None:
         return 0
     found = uploads.survey(path)
-    state = hashlib.sha256(ascii((path, found.entries)).encode()).hexdigest()
+    state, pushed = _digest(path, found), origins.pushed(job.uid)
     # Asking the store would take as long as all the rest of an exec.
-    if state == origins.pushed(job.uid):
+    if state == pushed:
         return 0
-    count = _upload(backend, job, path, found, observer)
-    if count and (fault := _in_pod(backend, job, job.launcher, job.spec.roles[0].container["name"], "pull")):
-        raise ClusterError(f"The edits did not reach {job.launcher}: {fault}")
+    # Until the launcher has them, so that a push which is cut short is finished by the next.
     if origin := origins.recall(job.uid):
+        origins.remember(job.uid, origin)
+    count = _upload(backend, job, path, found, observer)
+    container = job.spec.roles[0].container["name"]
+    if (count or not pushed) and (fault := _in_pod(backend, job, job.launcher, container, "pull")):
+        raise ClusterError(f"The edits did not reach {job.launcher}: {fault}")
+    if origin:
         origins.remember(job.uid, origin, state)
     return count
 
@@ -133,6 +137,10 @@ def release(backend: Backend, job: Job) -> None:
         with contextlib.suppress(Error), storelink.ask(backend, job, "release") as stream:
             stream.receive()
             origins.forget(job.uid)
+
+
+def _digest(folder: str, found: uploads.Survey) -> str:
+    return hashlib.sha256(ascii((folder, found.entries)).encode()).hexdigest()
 
 
 def _upload(cluster: Cluster, job: Job, folder: str, found: uploads.Survey, observer: Observer) -> int:

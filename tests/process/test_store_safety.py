@@ -2,13 +2,18 @@
 
 import mmap
 import os
+import shutil
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.files import hooks, kernel
 from mpibootstrap.agent.files.replica import Replica
+from mpibootstrap.client import files, origins
+from mpibootstrap.client.cluster import Cluster
+from mpibootstrap.errors import ClusterError
 from mpibootstrap.protocol.archive import Stream
 from mpibootstrap.protocol.store import encode
 from tests.support.stores import Store, contents, fill
@@ -135,3 +140,32 @@ def test_an_edit_can_be_undone(store):
         store.upload()
         node.pull()
         assert contents(folder) == {"source": text}
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_edits_that_got_only_as_far_as_the_store_arrive_with_the_next_exec(store, monkeypatch, undone):
+    monkeypatch.setenv("XDG_STATE_HOME", str(store.base / "state"))
+    fill(store.user, {"source": "first"})
+    store.upload()
+    folder, node = store.node(0)
+    faults = []
+    monkeypatch.setattr(files, "_upload", lambda *_: len(store.upload()))
+    monkeypatch.setattr(files, "_in_pod", lambda *_: faults.pop() if faults else node.pull())
+    spec = SimpleNamespace(files=True, roles=[SimpleNamespace(container={"name": "main"})])
+    job = SimpleNamespace(uid="u", launcher="j-0", spec=spec)
+    origins.remember(job.uid, str(store.user))
+
+    def push():
+        files.push(Cluster.__new__(Cluster), job, files.Logged())
+
+    push()
+    shutil.copy2(store.user / "source", store.base / "backup")
+    fill(store.user, {"source": "the second"})
+    faults.append("the connection broke")
+    with pytest.raises(ClusterError, match="did not reach j-0"):
+        push()
+    if undone:
+        node.pull()
+        shutil.copy2(store.base / "backup", store.user / "source")
+    push()
+    assert contents(folder) == contents(store.user)
