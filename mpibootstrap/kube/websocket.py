@@ -16,6 +16,8 @@ _LAST, _MASKED = 0x80, 0x80
 _NOT_NOW = (ssl.SSLWantReadError, ssl.SSLWantWriteError, BlockingIOError)
 # Load balancers drop a connection that is silent for a minute.
 _PING_SECONDS = 10
+# As kubectl allows. TCP's keepalive stays out of it while our own pings are unacknowledged.
+_UNANSWERED_SECONDS = 60
 _MAX_MESSAGE = 1 << 26
 
 
@@ -32,7 +34,10 @@ def frame(opcode: int, payload: bytes) -> bytes:
 
 
 class WebSocket:
-    """Raises OSError, and TimeoutError when nothing has moved either way for idle_timeout seconds."""
+    """Raises OSError, and TimeoutError when nothing has moved either way for idle_timeout seconds.
+
+    With no idle_timeout, the server must at least answer pings.
+    """
 
     def __init__(self, sock: socket.socket, received: bytes, idle_timeout: float | None) -> None:
         sock.setblocking(False)
@@ -76,11 +81,14 @@ class WebSocket:
             self._socket.close()
 
     def _take(self, count: int) -> bytes:
+        heard = time.monotonic()
         while len(self._received) < count:
             try:
                 with self._in_tls:
                     data = self._socket.recv(1 << 16)
             except _NOT_NOW:
+                if not self._idle_timeout and time.monotonic() > heard + _UNANSWERED_SECONDS:
+                    raise TimeoutError(f"the server has not answered for {_UNANSWERED_SECONDS} s") from None
                 if time.monotonic() > self._pinged + _PING_SECONDS:
                     self._pinged = time.monotonic()
                     self._control(_PING, b"")
@@ -89,6 +97,7 @@ class WebSocket:
             if not data:
                 raise ConnectionError("the server hung up")
             self._received += data
+            heard = time.monotonic()
         taken = bytes(self._received[:count])
         del self._received[:count]
         return taken

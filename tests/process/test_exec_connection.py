@@ -1,0 +1,79 @@
+"""An exec whose far end misbehaves, against a script on loopback."""
+
+import contextlib
+import json
+import socket
+import threading
+import time
+
+import pytest
+
+from mpibootstrap.errors import ClusterError
+from mpibootstrap.kube import execute, websocket
+from mpibootstrap.kube.api import Api
+
+UPGRADED = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
+PONG = b"\x8a\x00"
+
+
+def message(channel, data):
+    return bytes([0x82, len(data) + 1, channel]) + data
+
+
+@contextlib.contextmanager
+def serving(tmp_path, script, scheme="http"):
+    """The script gets the one connection. Afterwards the server says nothing."""
+
+    def serve():
+        with listener.accept()[0] as connection, contextlib.suppress(OSError):
+            script(connection)
+            done.wait(60)
+
+    done = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        cluster = {"server": f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"}
+        config = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "users": [{"name": "u", "user": {"token": "t"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        threading.Thread(target=serve, daemon=True).start()
+        try:
+            yield Api(str(tmp_path / "config"))
+        finally:
+            done.set()
+
+
+def upgrade(connection, more=b""):
+    connection.recv(1 << 16)
+    connection.sendall(UPGRADED + more)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(websocket, "_PING_SECONDS", 0.1)
+    monkeypatch.setattr(websocket, "_UNANSWERED_SECONDS", 2)
+
+
+@pytest.mark.timeout(20)
+def test_a_server_that_answers_no_ping_is_given_up(tmp_path, impatient):
+    with serving(tmp_path, upgrade) as api, pytest.raises(ClusterError, match=r"pod p broke: .*not answered"):
+        execute.run(api, "ns", "p", "", ["true"], idle_timeout=None)
+
+
+def test_a_quiet_command_and_a_slow_reader_are_not_given_up(tmp_path, impatient):
+    def script(connection):
+        upgrade(connection, message(1, b"out"))
+        # The first ping comes only after the reader's pause.
+        connection.recv(64)
+        time.sleep(1.2)
+        for _ in range(3):
+            connection.sendall(PONG)
+            time.sleep(1)
+        connection.sendall(message(3, b'{"status": "Success"}'))
+
+    with serving(tmp_path, script) as api:
+        result = execute.run(api, "ns", "p", "", ["true"], None, lambda _: time.sleep(2.5), None)
+    assert result.code == 0
