@@ -95,7 +95,14 @@ class RemoteCommand:
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         unpacker = frames.Unpacker()
         for channel, piece in self._execution:
-            for kind, data in unpacker.feed(piece) if channel == execute.STDOUT else [(frames.ERROR, piece)]:
+            try:
+                found = unpacker.feed(piece) if channel == execute.STDOUT else [(frames.ERROR, piece)]
+            except ValueError:
+                raise ClusterError(
+                    f"Something other than the agent answered in {self._job.launcher}: "
+                    f"{piece[:300].decode(errors='replace')!r}. See: mpibootstrap status {self._job.name}"
+                ) from None
+            for kind, data in found:
                 if kind in (frames.OUTPUT, frames.ERROR):
                     yield kind, data
                 elif kind == frames.TAKEN:

@@ -5,9 +5,11 @@ import json
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from mpibootstrap.client import allocations
 from mpibootstrap.errors import ClusterError
 from mpibootstrap.kube import execute, websocket
 from mpibootstrap.kube.api import Api
@@ -77,3 +79,14 @@ def test_a_quiet_command_and_a_slow_reader_are_not_given_up(tmp_path, impatient)
     with serving(tmp_path, script) as api:
         result = execute.run(api, "ns", "p", "", ["true"], None, lambda _: time.sleep(2.5), None)
     assert result.code == 0
+
+
+def test_text_in_place_of_frames_is_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr(allocations, "container_of", lambda job: "main")
+    job = SimpleNamespace(namespace="ns", launcher="j-0", name="j")
+    with (
+        serving(tmp_path, lambda connection: upgrade(connection, message(1, b"exec failed: no room"))) as api,
+        contextlib.closing(allocations.RemoteCommand(api, job, ["true"], {}, None)) as command,
+        pytest.raises(ClusterError, match=r"j-0.*exec failed: no room"),
+    ):
+        list(command)
