@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mpibootstrap._version import VERSION
+from mpibootstrap.errors import ClusterError
 from mpibootstrap.kube import errors
 from mpibootstrap.kube.transport import Transport
 
@@ -47,6 +48,13 @@ def to_websocket(api: Transport, url: str, protocols: Sequence[str]) -> Upgraded
         raise errors.Unreachable(
             f"Cannot reach the cluster at {api.server}: {error}. Check it with kubectl version."
         ) from error
+    # urllib3's stand-in for TLS inside TLS can only block.
+    if not isinstance(response.connection.sock, socket.socket):
+        response.close()
+        raise ClusterError(
+            f"Cannot stream to a pod through the proxy in front of {api.server}. "
+            "Give the proxy's http:// address: the connection to the cluster stays encrypted."
+        )
     # The socket is ours from here on, and never goes back to the pool.
     sock, response.connection.sock = response.connection.sock, None
     sock.setblocking(False)

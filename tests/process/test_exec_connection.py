@@ -3,16 +3,19 @@
 import contextlib
 import json
 import socket
+import ssl
 import threading
 import time
 from types import SimpleNamespace
 
 import pytest
+import urllib3
 
 from mpibootstrap.client import allocations
 from mpibootstrap.errors import ClusterError
 from mpibootstrap.kube import execute, websocket
 from mpibootstrap.kube.api import Api
+from mpibootstrap.model.store import new_key
 
 UPGRADED = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
 PONG = b"\x8a\x00"
@@ -90,3 +93,28 @@ def test_text_in_place_of_frames_is_shown(tmp_path, monkeypatch):
         pytest.raises(ClusterError, match=r"j-0.*exec failed: no room"),
     ):
         list(command)
+
+
+@pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
+def test_a_proxy_that_is_reached_over_tls_is_refused(tmp_path):
+    (tmp_path / "key").write_text(new_key())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "key")
+
+    def script(connection):
+        with tls.wrap_socket(connection, server_side=True) as proxy:
+            proxy.recv(1 << 16)
+            proxy.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+            server = tls.wrap_bio(incoming, outgoing, server_side=True)
+            while data := proxy.recv(1 << 16):
+                incoming.write(data)
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    server.read()
+                    server.write(UPGRADED)
+                proxy.sendall(outgoing.read())
+
+    with serving(tmp_path, script, "https") as api:
+        api._connection.pool = urllib3.ProxyManager(api.server, cert_reqs="CERT_NONE")
+        with pytest.raises(ClusterError, match="http://"):
+            execute.run(api, "ns", "p", "", ["true"])
