@@ -39,8 +39,11 @@ class ParallelJobTask(PythonFunctionTask):
         self._outline(None)
 
     def execute(self, **kwargs: Any) -> Any:
+        # A local map_task calls this directly, and would get one process's result as the job's.
+        if jobs.RANK_VARIABLE not in os.environ:
+            raise self._mapped()
         result = super().execute(**kwargs)
-        if jobs.RANK_VARIABLE in os.environ and os.environ["RANK"] != "0":
+        if os.environ["RANK"] != "0":
             raise IgnoreOutputs("only rank 0 writes outputs")
         return result
 
@@ -55,7 +58,10 @@ class ParallelJobTask(PythonFunctionTask):
 
     def get_container(self, settings: Any) -> Any:
         """Even with a pod template, which travels in get_custom: the connector needs the arguments."""
-        return self._get_container(settings)
+        container = self._get_container(settings)
+        if "pyflyte-map-execute" in container.args:
+            raise self._mapped()
+        return container
 
     def get_k8s_pod(self, settings: Any) -> None:
         return None
@@ -68,6 +74,12 @@ class ParallelJobTask(PythonFunctionTask):
             )
         # As text, because a protobuf Struct turns every integer into a float.
         return {"job": json.dumps(self._outline(super().get_k8s_pod(settings)))}
+
+    def _mapped(self) -> InvalidJob:
+        return InvalidJob(
+            f"{self.name} runs only as a job of its own, which map_task does not start. "
+            "Call it in a loop in a @dynamic workflow."
+        )
 
     def _outline(self, pod: Any) -> Json:
         config: ParallelJob = self.task_config
