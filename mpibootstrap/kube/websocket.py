@@ -97,7 +97,8 @@ class WebSocket:
             if not data:
                 raise ConnectionError("the server hung up")
             self._received += data
-            heard = time.monotonic()
+            # A server that has written all and closed answers a ping with a reset, and drops the rest.
+            heard = self._pinged = time.monotonic()
         taken = bytes(self._received[:count])
         del self._received[:count]
         return taken

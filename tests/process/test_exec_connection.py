@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import socket
 import ssl
 import threading
@@ -82,6 +83,22 @@ def test_a_quiet_command_and_a_slow_reader_are_not_given_up(tmp_path, impatient)
     with serving(tmp_path, script) as api:
         result = execute.run(api, "ns", "p", "", ["true"], None, lambda _: time.sleep(2.5), None)
     assert result.code == 0
+
+
+def test_no_ping_is_sent_while_data_arrives(tmp_path, monkeypatch):
+    monkeypatch.setattr(websocket, "_PING_SECONDS", 2)
+    pinged = []
+
+    def script(connection):
+        upgrade(connection)
+        for _ in range(30):
+            connection.sendall(message(1, b"."))
+            pinged.extend(select.select([connection], [], [], 0.1)[0])
+        connection.sendall(message(3, b'{"status": "Success"}'))
+
+    with serving(tmp_path, script) as api:
+        assert execute.run(api, "ns", "p", "", ["true"]).stdout == b"." * 30
+    assert not pinged
 
 
 def test_text_in_place_of_frames_is_shown(tmp_path, monkeypatch):
