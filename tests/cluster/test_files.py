@@ -149,6 +149,10 @@ def test_files_outlast_the_client_an_eviction_and_the_store_itself(cluster, clai
     path = f"/api/v1/namespaces/{place.namespace}/pods/job-1/eviction"
     cluster.kubectl("create", "--raw", path, "-f", "-", input=eviction)
     world.await_log(cluster, "job-0", "resumed", 2)
+    # The log can be ahead of both kubelets, and a fetch asks only pods that are known to run to save.
+    world.await_status(
+        cluster, "job", lambda status: (status["phase"], status["ready"]) == ("Running", "2/2"), "to run"
+    )
 
     so_far = ["checkpoint", "checkpoint.node-1", "result-job-0", "result-job-1"]
     assert Client().fetch("job") == [str(folder / name) for name in so_far]
