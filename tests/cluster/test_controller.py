@@ -94,7 +94,7 @@ def test_a_job_outlives_an_api_restart_and_an_upgrade(cluster, controller):
 
 
 @pytest.mark.disruptive
-def test_killed_after_every_write_and_replaced_while_frozen(cluster, controller, namespace):
+def test_killed_after_every_write_and_replaced_while_frozen(cluster, controller, namespace, tmp_path):
     controller.stop()
     job = held.submit(cluster, "job", hold=1)
     arguments, writes = flags(controller, namespace), []
@@ -107,8 +107,11 @@ def test_killed_after_every_write_and_replaced_while_frozen(cluster, controller,
     assert [writes.count(f"POST {kind}") for kind in ("secrets", "services", "pods")] == [1, 1, 2]
     job.running()
 
-    first = cluster.popen(*arguments)
-    until(lambda: job.api.find(LEASES, namespace, LEASE), "the first replica to lead")
+    log = tmp_path / "first.log"
+    with log.open("w") as file:
+        first = cluster.popen(*arguments, stderr=file)
+    # The Lease exists a moment before its holder knows.
+    until(lambda: '"leading"' in log.read_text(), "the first replica to lead")
     holder = leader(job.api, namespace)
     second = cluster.popen(*arguments)
     first.send_signal(signal.SIGSTOP)
@@ -119,12 +122,12 @@ def test_killed_after_every_write_and_replaced_while_frozen(cluster, controller,
     # It wakes to news of the job's end and to a new job, and must act on neither.
     first.send_signal(signal.SIGCONT)
     held.submit(cluster, "next", nodes=1, suspend=True).phase("Suspended")
-    logs = []
+    until(lambda: "no longer leading" in log.read_text(), "the first replica to notice")
     for process in (first, second):
         process.terminate()
-        logs.append(process.communicate(timeout=30)[1])
+        process.communicate(timeout=30)
         assert process.returncode == 0
-    assert "no longer leading" in logs[0] and '"job":' not in logs[0]
+    assert '"job":' not in log.read_text()
     assert leader(job.api, namespace) == ""
 
 
