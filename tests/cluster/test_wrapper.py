@@ -37,6 +37,11 @@ def bare_pod(image, name, env, args, **spec):
     }
 
 
+def await_placement(cluster, pod):
+    """Waits for the end of the line: the log shows one of more than 16 KiB in pieces."""
+    return placement(worlds(world.await_log(cluster, pod, "}]\n"))[0])
+
+
 def exit_codes(cluster, selector):
     def look():
         statuses = [
@@ -101,11 +106,9 @@ def test_a_stateful_set_jobsets_names_and_pytorchjobs_variables(cluster):
         headless("set", {"app": "set"}), stateful_set, headless("js", {"app": "js"}), *job_set, *pytorch_job
     )
 
-    assert placement(worlds(world.await_log(cluster, "set-0", "world "))[0]) == everywhere(2, 2, "set")
-    log = world.await_log(cluster, "job/js-leader-0", "world ")
-    assert placement(worlds(log)[0]) == {"js-leader-0-0": 1, "js-workers-0-0": 1}
-    log = world.await_log(cluster, "pt-master-0", "world ")
-    assert placement(worlds(log)[0]) == {"pt-master-0": 1, "pt-worker-0": 1}
+    assert await_placement(cluster, "set-0") == everywhere(2, 2, "set")
+    assert await_placement(cluster, "job/js-leader-0") == {"js-leader-0-0": 1, "js-workers-0-0": 1}
+    assert await_placement(cluster, "pt-master-0") == {"pt-master-0": 1, "pt-worker-0": 1}
     assert exit_codes(cluster, "app=js") == exit_codes(cluster, "pod") == [0, 0]
 
 
