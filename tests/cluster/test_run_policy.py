@@ -37,11 +37,14 @@ def test_backoff_limit_and_listed_exit_codes(cluster):
 
 def test_what_is_left_after_the_end(cluster):
     kept = held.submit(cluster, "kept", pod=sidecar(cluster))
-    running = held.submit(cluster, "running", nodes=1, pod=sidecar(cluster), cleanPodPolicy="Running")
-    cleaned = held.submit(cluster, "cleaned", nodes=1, cleanPodPolicy="All")
-    expiring = held.submit(cluster, "expiring", nodes=1, ttlSecondsAfterFinished=0)
-    for job in (expiring, cleaned, running, kept):
+    # The logs of these go 10 s after their end, so each ends only when the test is there to read them.
+    running = held.submit(cluster, "running", hold=1, nodes=1, pod=sidecar(cluster), cleanPodPolicy="Running")
+    cleaned = held.submit(cluster, "cleaned", hold=1, nodes=1, cleanPodPolicy="All")
+    expiring = held.submit(cluster, "expiring", hold=1, nodes=1, ttlSecondsAfterFinished=0)
+    for job in (expiring, cleaned, running):
+        job.running().release()
         job.succeeded()
+    kept.succeeded()
 
     # The sidecars never exit by themselves. They are stopped, with their grace period, and logs stay.
     assert set(kept.at_rest()) == {"kept-0", "kept-1"} and kept.ranks() == kept.spread()
