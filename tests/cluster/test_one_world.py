@@ -10,7 +10,13 @@ from tests.support.world import DESCRIBE, MISBEHAVE, everywhere, placement, worl
 pytestmark = pytest.mark.usefixtures("controller", "namespace")
 
 
-def assert_four_pods_made_one_world(cluster, log):
+def assert_four_pods_make_one_world(cluster, template):
+    cluster.apply(world.job(template, nodes=4))
+    # A kubelet that probes only after the container's end warns of that, so the job waits for the probe.
+    world.await_status(cluster, "job", lambda status: status.get("phase") in ("Running", "Failed"), "to run")
+    cluster.kubectl("exec", "job-0", "--", "touch", "/tmp/go", check=False)
+    status, log = world.await_end(cluster), cluster.logs("job-0")
+    assert (status["phase"], status.get("warning")) == ("Succeeded", None), (status, log)
     (ranks,) = worlds(log)
     assert [rank["host"] for rank in ranks] == ["job-0", "job-1", "job-2", "job-3"]
     assert len(log.splitlines()) == 1, "the log is the job's own"
@@ -30,15 +36,13 @@ def assert_four_pods_made_one_world(cluster, log):
 
 
 def test_plain_mpirun_fills_four_pods(cluster):
-    manifest = world.job(world.template(world.image(cluster), ["mpirun", *DESCRIBE]), nodes=4)
-    assert_four_pods_made_one_world(cluster, world.succeed(cluster, manifest))
+    template = world.template(world.image(cluster), ["mpirun", *DESCRIBE, "--hold"])
+    assert_four_pods_make_one_world(cluster, template)
 
 
 def test_mpirun_hidden_in_the_entrypoint_runs_once(cluster):
-    image = world.image(cluster, entrypoint=["mpirun", "-n", "4", *DESCRIBE])
-    assert_four_pods_made_one_world(
-        cluster, world.succeed(cluster, world.job(world.template(image), nodes=4))
-    )
+    image = world.image(cluster, entrypoint=["mpirun", "-n", "4", *DESCRIBE, "--hold"])
+    assert_four_pods_make_one_world(cluster, world.template(image))
 
 
 def test_a_hidden_script_keeps_its_arguments_hooks_and_preload(cluster):

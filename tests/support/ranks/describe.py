@@ -1,9 +1,14 @@
-"""An MPI program: rank 0 prints what every rank sees, as one line of JSON."""
+"""An MPI program: rank 0 prints what every rank sees, as one line of JSON.
+
+With --hold, it then waits for /tmp/go.
+"""
 
 import json
 import os
 import resource
 import socket
+import sys
+import time
 from pathlib import Path
 
 from mpi4py import MPI
@@ -39,3 +44,5 @@ facts = {
 everyone = world.gather(facts)
 if world.rank == 0:
     print("world", json.dumps(everyone), flush=True)
+    while "--hold" in sys.argv and not Path("/tmp/go").exists():
+        time.sleep(0.1)
