@@ -1,7 +1,10 @@
 """Pods, nodes and links that go away under a running job."""
 
+import time
+
 import pytest
 
+from mpibootstrap.controller import times
 from mpibootstrap.kube.resources import PODS
 from tests.support import held
 from tests.support.waiting import until
@@ -38,12 +41,17 @@ def test_a_worker_cut_off_by_a_firewall_is_noticed_within_30_seconds(cluster):
     try:
         for rule in rules:
             cluster.run("iptables", "-w", "-I", *rule, node="node2")
-        job.says("lost its connection to job-0", timeout=30)
+        cut = time.time()
+        job.says("lost its connection to job-0")
         status = job.failed("PeerLost")
     finally:
         for rule in rules:
             cluster.run("iptables", "-w", "-D", *rule, node="node2", check=False)
-    assert cause(status) == ("PeerLost", "job-0", 0, 0) and len(job.at_rest()) == 2
+    pods = job.at_rest()
+    assert cause(status) == ("PeerLost", "job-0", 0, 0) and len(pods) == 2
+    # By the container's own end, since a busy kubelet reports that seconds later.
+    end = pods["job-launcher"]["status"]["containerStatuses"][0]["state"]["terminated"]
+    assert times.seconds(end["finishedAt"]) - cut <= 30
 
 
 @pytest.mark.disruptive
