@@ -16,6 +16,7 @@ from tests.support.bad_jobs import POD, edited
 from tests.support.cluster import SCRIPT
 from tests.support.commands import REPO
 from tests.support.machine import CLI
+from tests.support.waiting import until
 
 CHART = REPO / "deploy/chart"
 HOME = "mpibootstrap-system"
@@ -103,6 +104,15 @@ class ControlPlane:
         assert result.returncode == 1 and "Traceback" not in result.stderr
         return result.stderr.splitlines()[-1]
 
+    def has_unschedulable(self, image):
+        pods = json.loads(self.kubectl("get", "pods", "-n", HOME, "-o", "json").stdout)["items"]
+        return any(
+            condition.get("reason") == "Unschedulable"
+            for pod in pods
+            if pod["spec"]["containers"][0]["image"] == image
+            for condition in pod["status"].get("conditions", ())
+        )
+
     def ours(self):
         kinds = "crd,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments"
         text = self.kubectl(
@@ -153,6 +163,8 @@ def test_a_cluster_from_nothing_installed_to_nothing_left(bare, tmp_path, monkey
     bare.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
     bare.kubectl("apply", "-k", str(REPO / "deploy"))
     bare.kubectl("wait", "-n", HOME, "--for=jsonpath={.status.replicas}=2", "deployment", "--all")
+    bare.run(CLI, "install", image, "--timeout=0")
+    until(lambda: bare.has_unschedulable("localhost/none"), "the scheduler to refuse the new pod")
     assert "not ready after 3 s: Unschedulable" in bare.error_of("install", image, "--timeout=3")
     assert bare.ours() == expected()
 
