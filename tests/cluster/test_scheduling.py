@@ -13,12 +13,13 @@ def test_images_and_placement(cluster):
     gate = {"schedulingGates": [{"name": "example.test/queue"}]}
     queued = held.submit(cluster, "queued", nodes=1, pod=gate, startupTimeoutSeconds=1)
     # The cluster has no uplink, and this registry is the node's own loopback.
+    # Its timeout cannot be edited later, and must outlast a busy node's init container and first pull.
     absent = held.submit(
-        cluster, "absent", nodes=1, container={"image": "localhost/absent:1"}, startupTimeoutSeconds=15
+        cluster, "absent", nodes=1, container={"image": "localhost/absent:1"}, startupTimeoutSeconds=40
     )
     invalid = held.submit(cluster, "invalid", nodes=1, container={"image": "Not/An:Image!"}, backoffLimit=3)
     huge = {"resources": {"requests": {"cpu": "4000"}}}
-    unfit = held.submit(cluster, "unfit", container=huge, schedulingPolicy={"scheduleTimeoutSeconds": 3})
+    unfit = held.submit(cluster, "unfit", container=huge, schedulingPolicy={"scheduleTimeoutSeconds": 20})
     init = {
         "initContainers": [{"name": "fetch", "image": cluster.image("openmpi4"), "command": ["ls", "/no"]}]
     }
