@@ -1,7 +1,7 @@
 """Getting rid of an ended attempt's pods, without cutting a grace period short or waiting for a lost node."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from mpibootstrap.controller.observe import Pod
@@ -51,15 +51,18 @@ class Sweep:
         ended = (pod for pod in pods if pod.over and pod.deleted_at is not None and not pod.forced)
         self.force = list({pod.uid: pod for pod in (*self.force, *ended)}.values())
 
-    def after_job(self, job: JobSpec, status: JobStatus, pods: Iterable[Pod], ended: float) -> None:
+    def after_job(self, job: JobSpec, status: JobStatus, pods: Sequence[Pod], ended: float) -> None:
         # The launcher ended by itself, so the workers are on their way out.
         released = status.exit_code is not None
+        # Then a pod that seems not to have started may only have a slow kubelet, and a log to keep.
+        begun = released or any(pod.member == 0 and (pod.started or pod.exit) for pod in pods)
+        reported_by = ended + LINGER if begun else 0
         if job.independent and status.phase == "Succeeded" and job.run_policy.clean_pod_policy == "None":
             ended += _STRAGGLER_SECONDS
         for pod in pods:
             policy = _policy(job, pod)
             if pod.deleted_at is not None or not (pod.over or pod.has_logs):
-                self.remove([pod])
+                self.remove([pod], reported_by if pod.node and not pod.blocked else 0)
             elif pod.over and policy != "All":
                 continue
             elif policy == "All" and (pod.over or released):

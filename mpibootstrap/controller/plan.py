@@ -24,7 +24,7 @@ from mpibootstrap.controller import (
 from mpibootstrap.controller.cleanup import Sweep
 from mpibootstrap.controller.observe import Pod
 from mpibootstrap.controller.refusal import Refusal
-from mpibootstrap.controller.verdict import Pods, Verdict, completion, judge
+from mpibootstrap.controller.verdict import MARGIN, Pods, Verdict, completion, judge
 from mpibootstrap.model.spec import JobSpec, Member, Site
 from mpibootstrap.model.status import Failure, JobStatus
 
@@ -300,7 +300,10 @@ class _Planner:
             self.plan.status = transitions.unrestart(status)
             return self.conclude(done)
         restart = transitions.restart_time(status) if status.timeline.ended else 0
-        self.plan.sweep.remove(pod for pod in owned if not pod.over)
+        self.plan.sweep.remove(pod for pod in owned if not (pod.over or pod.exit))
+        if exited := [pod for pod in owned if pod.exit and not pod.over]:
+            # A pod's phase follows its container's exit by a moment, unless a sidecar runs on.
+            self.plan.sweep.remove(exited, min(restart, times.seconds(status.timeline.ended) + MARGIN))
         # These hold nothing, so their logs may stay through the pause.
         self.plan.sweep.remove((pod for pod in owned if pod.over), restart)
         if status.phase == "Restarting":

@@ -31,6 +31,14 @@ def test_a_restart_begins_after_the_last_pod_has_gone_and_a_pause():
     assert (again.phase, again.exit_code, again.failure.attempt) == ("Failed", 3, 1)
 
 
+@pytest.mark.parametrize(("restarts", "seconds"), [(0, 2), (5, 5)])
+def test_an_ended_launchers_log_stays_a_moment_though_its_pod_is_not_over(restarts, seconds):
+    spec, pods = job(1, backoff_limit=9), [replace(FAILED, phase="Running")]
+    status = decide(spec, status_of(spec, restarts=restarts), pods).status
+    assert not decide(spec, status, pods, after=seconds - 1).sweep
+    assert names(decide(spec, status, pods, after=seconds).sweep.delete) == ["j-0"]
+
+
 def test_a_listed_exit_code_fails_at_once():
     assert after_end(job(1, backoff_limit=5, fail_on_exit_codes=(3,)), FAILED).phase == "Failed"
     assert after_end(job(1, backoff_limit=5, fail_on_exit_codes=(4,)), FAILED).phase == "Restarting"
@@ -89,7 +97,7 @@ def test_workers_get_a_moment_to_exit_and_then_the_policy_applies(policy, stoppe
 
 
 def test_a_deadline_stops_what_runs_at_once_and_deletes_what_never_ran():
-    spec, pods = job(2, active_deadline_seconds=5), [live(0), pending(1, node="n")]
+    spec, pods = job(2, active_deadline_seconds=5), [live(0, started=False), pending(1, node="n")]
     status = decide(spec, status_of(spec), pods, after=5).status
     sweep = decide(spec, status, pods, after=5).sweep
     assert (status.failure.reason, names(sweep.stop), names(sweep.delete)) == (
@@ -98,6 +106,16 @@ def test_a_deadline_stops_what_runs_at_once_and_deletes_what_never_ran():
         ["j-1"],
     )
     assert names(decide(spec, status, [live(0, stopped_at=T0 + 5)], after=40).sweep.delete) == ["j-0"]
+
+
+@pytest.mark.parametrize("launcher", [DONE, live(0)], ids=["success", "deadline"])
+def test_a_worker_whose_kubelet_is_late_keeps_its_log(launcher):
+    spec, pods = job(3, active_deadline_seconds=5), [launcher, pending(1, node="n"), pending(2)]
+    status = decide(spec, status_of(spec), pods, after=5).status
+    assert status.finished and names(decide(spec, status, pods, after=15).sweep.delete) == ["j-2"]
+    assert names(decide(spec, status, pods, after=16).sweep.delete) == ["j-1", "j-2"]
+    reported = [launcher, ended(live(1), 0, Report("Released"))]
+    assert not decide(spec, status, reported, after=16).sweep.delete
 
 
 def test_the_ttl_waits_for_log_readers_and_for_the_last_pod():
