@@ -97,9 +97,13 @@ class Crew:
 
     def introduce(self) -> None:
         """Tells every member of all the others."""
-        peers = self.peers()
-        self.tell("peers", peers=[(peer.member, *peer[2:]) for peer in peers])
-        self._host.join(peers)
+        self.tell("peers", peers=[(peer.member, *peer[2:]) for peer in self.peers()])
+        self._join()
+
+    def _join(self) -> None:
+        """A newcomer refuses ranks until it is ready, so until then our hostfile must not list it."""
+        unready = {self._members.get(link) for link in self._newcomers}
+        self._host.join([peer for peer in self.peers() if peer.member not in unready])
 
     def adjust(self, event: Event | None) -> bool:
         """Deals with workers that come or go after the start. False for any other event."""
@@ -116,6 +120,7 @@ class Crew:
             event.link.close()
         elif event.kind == "ready" and event.link in self._newcomers:
             self._newcomers.remove(event.link)
+            self._join()
             if self._open and self._host.settings.on_every_node:
                 event.link.send("run")
         elif self._dropped(event):
