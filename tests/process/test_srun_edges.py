@@ -43,3 +43,8 @@ def test_scontrol_keeps_the_case_of_names_and_misses_a_file(run):
     found = run("step names scontrol show HostNames=Ab[1-2]; step missing scontrol show hostlist /no/such")
     assert found["names"] == (0, "Ab1\nAb2\n")
     assert found["missing"].code == 1 and "/no/such: No such file" in found["missing"].text
+
+
+def test_tasks_that_succeed_are_not_failed_by_an_mpirun_that_is_slow_to_leave(run):
+    freeze = "read -r _ _ _ up _ </proc/$PPID/stat; cat /proc/$up/comm; kill -STOP $up"
+    assert run(f"step frozen srun -n1 sh -c '{freeze}'")["frozen"] == (0, "mpirun\n")

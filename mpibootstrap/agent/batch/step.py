@@ -69,6 +69,7 @@ class Step:
         # Of tasks that failed by themselves, and of the commands that started them.
         self._failures: list[int] = []
         self._starter_code = 0
+        self._starters_killed = False
         self._ending = self._peer_failed = False
         self._signals, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -227,7 +228,8 @@ class Step:
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 self._starters.remove(pid)
-                if status and not self._starter_code:
+                # One that we killed for being slow to leave says nothing of the tasks.
+                if status and not self._starter_code and not self._starters_killed:
                     self._starter_code = causes.shell_code(os.waitstatus_to_exitcode(status))
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
@@ -257,6 +259,7 @@ class Step:
             self._after(self._grace + _STOP_SECONDS, self._kill_starters)
 
     def _kill_starters(self) -> None:
+        self._starters_killed = True
         for pid in self._starters:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
