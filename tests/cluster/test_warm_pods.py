@@ -54,6 +54,14 @@ def test_an_edit_and_run_loop(cluster, tmp_path):
     client.send_signal(signal.SIGTERM)
     assert client.wait(60) == 42
 
+    # A reader that is far behind gets all, though the client still writes after the command's end.
+    client = start("sh", "-c", "head -c 400000 /dev/zero; touch /tmp/wrote", stdin=subprocess.PIPE)
+    cluster.until(lambda: run("--no-upload", "--", "test", "-e", "/tmp/wrote")[0] == 0, "the output's end")
+    for _ in range(2):
+        print("late", file=client.stdin, flush=True)
+        assert run("--no-upload", "--", "true")[0] == 0
+    assert (len(client.communicate(timeout=60)[0]), client.returncode) == (400_000, 0)
+
     def sleepers():
         pods = ("dev-0", "dev-1")
         return [int(cluster.kubectl("exec", pod, "--", "sh", "-c", COUNT_SLEEPERS).stdout) for pod in pods]

@@ -62,4 +62,8 @@ def main(arguments: list[str]) -> int:
     if interrupted or command.abandoned.is_set():
         sweep.everywhere(folder, mark)
     channel.tell(frames.EXIT, causes.shell_code(code))
+    # The client hangs up first, or falls silent. Its next frame would draw a reset from a closed
+    # connection, and lose the output that it has not read yet.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    command.abandoned.wait()
     return 0
