@@ -77,6 +77,14 @@ def hold(release, seconds=600):
         time.sleep(0.2)
 
 
+def leave():
+    if dist.get_backend() == "gloo":
+        # Debian 13's PyTorch can deadlock when it frees a Gloo group soon after a collective.
+        dist.barrier()
+        os._exit(0)
+    dist.destroy_process_group()
+
+
 def main():
     options = parse_arguments()
     if {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"} & set(os.environ):
@@ -122,7 +130,7 @@ def main():
     weights = nn.utils.parameters_to_vector(model.parameters()).tolist()
     say(json.dumps({"step": step, "world": world, "weights": weights}))
     if dist.is_initialized():
-        dist.destroy_process_group()
+        leave()
 
 
 if __name__ == "__main__":

@@ -62,8 +62,8 @@ def test_a_function_reduces_under_torchrun(run):
         dist.init_process_group("gloo")
         value, places = torch.tensor([dist.get_rank() + 1]), [None, None]
         dist.all_reduce(value)
-        # No destroy_process_group: right after this call, it can deadlock in Debian's PyTorch.
         dist.all_gather_object(places, place())
+        dist.destroy_process_group()
         return value.numpy(), dict(places), os.environ["TORCHELASTIC_RUN_ID"]
 
     value, places, rendezvous = with_torch(run, total)
