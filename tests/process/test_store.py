@@ -18,15 +18,8 @@ from mpibootstrap.agent.files import channel, hooks, shelf
 from mpibootstrap.model.store import new_key
 from mpibootstrap.protocol.archive import Entry, Refused
 from mpibootstrap.protocol.store import encode
-from tests.support.stores import Store, contents, fill
+from tests.support.stores import contents, fill
 from tests.support.waiting import until
-
-
-@pytest.fixture
-def store(tmp_path):
-    made = Store(tmp_path)
-    yield made
-    made.close()
 
 
 def share(store, member):

@@ -16,14 +16,7 @@ from mpibootstrap.client.cluster import Cluster
 from mpibootstrap.errors import ClusterError
 from mpibootstrap.protocol.archive import Stream
 from mpibootstrap.protocol.store import encode
-from tests.support.stores import Store, contents, fill
-
-
-@pytest.fixture
-def store(tmp_path):
-    made = Store(tmp_path)
-    yield made
-    made.close()
+from tests.support.stores import contents, fill
 
 
 def replica_in(store, folder):
