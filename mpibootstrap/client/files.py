@@ -159,7 +159,7 @@ def _await_saves(cluster: Cluster, job: Job, observer: Observer) -> list[str]:
     deadline = time.monotonic() + job.grace_period + _END_SECONDS
     while True:
         with explained(job.namespace):
-            running = dict(filter(None, map(_running, owned_pods(cluster.api, job))))
+            running = dict(filter(None, map(may_run, owned_pods(cluster.api, job))))
         if job.status.phase == "Running":
             missing = _ask_to_save(cluster, job, running)
             # A pod that ended meanwhile has saved by itself.
@@ -181,12 +181,20 @@ def _ask_to_save(cluster: Cluster, job: Job, containers: dict[str, str]) -> list
     return [f"the latest files of {pod} may be missing: {why}" for pod, why in said]
 
 
-def _running(pod: Json) -> tuple[str, str] | None:
-    """Its name and that of the job's container, while that runs."""
+def may_run(pod: Json) -> tuple[str, str] | None:
+    """Its name and that of the job's container, unless that is known not to run.
+
+    A short job can be over before a busy kubelet has reported that its pod started.
+    """
     name = pod["metadata"].get("annotations", {}).get(names.CONTAINER_ANNOTATION)
-    states = pod.get("status", {}).get("containerStatuses", ())
-    runs = any(each["name"] == name and "running" in each.get("state", {}) for each in states)
-    return (pod["metadata"]["name"], name) if runs else None
+    status = pod.get("status", {})
+    if not name or not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    state: Json = next(
+        (each.get("state", {}) for each in status.get("containerStatuses", ()) if each["name"] == name), {}
+    )
+    stuck = state.get("waiting", {}).get("reason") not in (None, "ContainerCreating", "PodInitializing")
+    return None if stuck or "terminated" in state else (pod["metadata"]["name"], name)
 
 
 def _in_pod(cluster: Cluster, job: Job, pod: str, container: str, mode: str) -> str:
@@ -196,4 +204,6 @@ def _in_pod(cluster: Cluster, job: Job, pod: str, container: str, mode: str) -> 
         result = execute.run(cluster.api, job.namespace, pod, container, command, idle_timeout=_SAVE_SECONDS)
     except ClusterError as error:
         return str(error)
-    return (result.stderr.strip() or f"exit code {result.code}") if result.code else ""
+    if result.code:
+        return result.stderr.strip() or f"exit code {result.code}"
+    return "" if store.DONE.encode() in result.stdout else "the command was cut off"

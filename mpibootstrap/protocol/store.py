@@ -13,6 +13,8 @@ DATA_DIR = "/store"
 SOCKET_DIR = "/run/store"
 # Added to each pod's grace period, so that ranks which use all of theirs still get their files saved.
 SAVE_SECONDS = 30
+# Ends a pull or a save, since an exec's exit code alone does not prove that it ran to its end.
+DONE = "files done"
 
 
 class Access(NamedTuple):

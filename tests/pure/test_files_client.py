@@ -4,12 +4,15 @@ import hashlib
 import io
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from mpibootstrap import InvalidJob, parallel_job, render
-from mpibootstrap.client import mounts, outputs, uploads
-from mpibootstrap.protocol import archive
+from mpibootstrap.client import files, mounts, outputs, uploads
+from mpibootstrap.kube import execute
+from mpibootstrap.model import names
+from mpibootstrap.protocol import archive, store
 from mpibootstrap.protocol.archive import Broken, Entry, Stream
 from tests.support.stores import contents, fill
 
@@ -21,8 +24,8 @@ def surveyed(folder):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_the_ignore_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
-    names = ["a.o", "keep.o", "résultats/x", "top", "sub/top", ".git/HEAD", "sub/__pycache__/m.pyc"]
-    fill(tmp_path, dict.fromkeys(names, ""))
+    paths = ["a.o", "keep.o", "résultats/x", "top", "sub/top", ".git/HEAD", "sub/__pycache__/m.pyc"]
+    fill(tmp_path, dict.fromkeys(paths, ""))
     rules = newline.join(["*.o", "# a comment", "!keep.o", "résultats/", "/top"])
     (tmp_path / uploads.IGNORE_FILE).write_bytes(rules.encode(encoding))
     assert surveyed(tmp_path) == [uploads.IGNORE_FILE, "keep.o", "sub/top"]
@@ -114,3 +117,39 @@ def test_damage_leaves_no_file(tmp_path):
     for fields in (None, ["x"], json.loads(json.dumps(file("x")._replace(kind="device")))):
         with pytest.raises(Broken):
             archive.entry(fields)
+
+
+@pytest.mark.parametrize(
+    ("node", "phase", "state", "awaited"),
+    [
+        ("node1", "Running", {"running": {}}, True),
+        ("node1", "Pending", None, True),
+        ("node1", "Pending", {"waiting": {"reason": "PodInitializing"}}, True),
+        ("node1", "Pending", {"waiting": {"reason": "ContainerCreating"}}, True),
+        ("node1", "Pending", {"waiting": {"reason": "ImagePullBackOff"}}, False),
+        ("node1", "Running", {"terminated": {"exitCode": 0}}, False),
+        ("node1", "Failed", {"waiting": {"reason": "PodInitializing"}}, False),
+        ("", "Pending", None, False),
+    ],
+)
+def test_a_fetch_waits_for_a_pod_whose_kubelet_is_late(node, phase, state, awaited):
+    pod = {
+        "metadata": {"name": "job-1", "annotations": {names.CONTAINER_ANNOTATION: "main"}},
+        "spec": {"nodeName": node},
+        "status": {"phase": phase, "containerStatuses": [{"name": "main", "state": state}] if state else []},
+    }
+    assert files.may_run(pod) == (("job-1", "main") if awaited else None)
+
+
+@pytest.mark.parametrize(
+    ("result", "fault"),
+    [
+        (execute.Result(0, f"{store.DONE}\n".encode(), ""), ""),
+        (execute.Result(0, b"", ""), "the command was cut off"),
+        (execute.Result(137, b"", ""), "exit code 137"),
+    ],
+)
+def test_a_save_counts_only_once_the_pod_says_so(monkeypatch, result, fault):
+    monkeypatch.setattr(execute, "run", lambda *_, **__: result)
+    job = SimpleNamespace(namespace="default", spec=SimpleNamespace(inject_agent=True))
+    assert files._in_pod(SimpleNamespace(api=None), job, "job-1", "main", "save") == fault

@@ -4,7 +4,7 @@ import os
 
 from mpibootstrap.agent.failure import AgentFailure
 from mpibootstrap.agent.files import hooks
-from mpibootstrap.protocol import layout
+from mpibootstrap.protocol import layout, store
 
 
 def main(arguments: list[str]) -> int:
@@ -21,4 +21,5 @@ def main(arguments: list[str]) -> int:
     if os.path.exists(hooks.state_file(layout.RUN_DIR)):
         replica = Replica(hooks.state_file(layout.RUN_DIR))
         replica.pull() if mode == "pull" else replica.save()
+    print(store.DONE)
     return 0
