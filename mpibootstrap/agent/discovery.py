@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mpibootstrap.agent import account, runfolder
 from mpibootstrap.agent.events import Message
-from mpibootstrap.agent.failure import AgentFailure
+from mpibootstrap.agent.failure import AgentFailure, say
 from mpibootstrap.agent.host import Host
 from mpibootstrap.protocol import report
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from mpibootstrap.agent.login import Credentials, Login
 
 _PARALLEL_LOGINS = 32
+# An elastic job runs on without a worker that does not answer. After this long, its log says so.
+_ABSENT_SECONDS = 20
 _STEPS = ("name", "connect", "host key", "login")
 _FIXES = {
     "name": "Check that the pod runs, and that a headless Service with publishNotReadyAddresses names it.",
@@ -171,9 +173,20 @@ class Discovery:
                 now = time.monotonic()
                 since = earlier.since if earlier and earlier.step == worst.step else now
                 self._problems[address] = worst._replace(since=since, until=now)
+                if self._elastic and earlier and earlier.until - since <= _ABSENT_SECONDS < now - since:
+                    self._name_absent(address)
+            elif len(held) >= expected:
+                self._problems.pop(address, None)
             return len(held) >= expected and not self._elastic
 
         return probe
+
+    def _name_absent(self, address: str) -> None:
+        # Pods on one node's network share an address, and a failure there may be any one's.
+        members = [member for member, each in self._addresses.items() if member and each == address]
+        if members and not self._done.is_set():
+            which = self._problems[address].text if members[1:] else self.describe(members[0])
+            say(f"a worker at {address} has not joined for {_ABSENT_SECONDS} s; still trying: {which}")
 
     def _accept(self, login: "Login") -> None:
         from mpibootstrap.agent.login import LOGIN, LoginFailure

@@ -90,3 +90,18 @@ def test_an_elastic_job_shrinks_and_restarts_when_its_launcher_is_lost(cluster):
     world.await_log(cluster, "job-0", "attempt 1: job-0 job-1.")
     status = cluster.get("pjob", "job")["status"]
     assert (status["disruptions"], status["failure"]["pod"]) == (1, "job-0")
+
+
+def test_an_elastic_job_names_a_worker_that_does_not_join(cluster):
+    image = cluster.image("busybox")
+    live = "$$(/etc/mpi/discover_hosts.sh | cut -d. -f1)"
+    template = world.template(image, ["/bin/sh", "-c", f"while sleep 1; do echo live: {live}.; done"])
+    held = "while [ $$(hostname) = job-2 ] && [ ! -e /tmp/go ]; do sleep 0.5; done"
+    template["spec"]["initContainers"] = [{"name": "held", "image": image, "command": ["/bin/sh", "-c", held]}]
+    cluster.apply(world.job(template, nodes=3, elastic={"minNodes": 2, "maxNodes": 3}))
+    world.await_log(cluster, "job-0", "live: job-0 job-1.")
+    absent = re.compile(r"has not joined for 20 s; still trying: job-2\S* .* fails at the step 'connect'")
+    cluster.until(lambda: absent.search(cluster.logs("job-0")), "the launcher to name job-2")
+    cluster.kubectl("exec", "job-2", "-c", "held", "--", "touch", "/tmp/go")
+    world.await_log(cluster, "job-0", "live: job-0 job-1 job-2.")
+    assert len(absent.findall(cluster.logs("job-0"))) == 1
