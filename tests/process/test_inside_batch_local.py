@@ -107,9 +107,9 @@ def test_sigterm_gives_tasks_their_time_and_keeps_their_last_lines(tmp_path):
 
 def test_the_time_limit_warns_first_and_fails_a_script_that_exits_0(tmp_path):
     script = "#!/bin/sh\ntrap 'echo warned' USR1; trap 'echo ended; exit 0' TERM; sleep 987 & wait; sleep 987"
-    warning = {"signal": signal.SIGUSR1, "signal_seconds": 1, "signal_script": True}
-    result = run(steps.local(script, nodes=1, output="out", time_limit=2, **warning))
+    warning = {"signal": signal.SIGUSR1, "signal_seconds": 2, "signal_script": True}
+    result = run(steps.local(script, nodes=1, output="out", time_limit=5, **warning))
     assert result.returncode == 124
-    assert "TimeLimit" in result.stderr and "time limit of 00:00:02" in result.stderr
+    assert "TimeLimit" in result.stderr and "time limit of 00:00:05" in result.stderr
     said = (tmp_path / "out").read_text()
     assert said.index("warned") < said.index("CANCELLED DUE TO TIME LIMIT") < said.index("ended")

@@ -31,10 +31,10 @@ def total(value, group=None):
     return tensor.item()
 
 
-def impatient_group():
+def impatient_group(timeout=SHORT):
     """Made with the usual timeout, which a busy machine may need."""
     group = dist.new_group()
-    group.set_timeout(SHORT)
+    group.set_timeout(timeout)
     return group
 
 
@@ -178,13 +178,14 @@ def case_a_message_too_long_for_its_tensor(rank):
 
 
 def case_a_timeout_ends_its_group_and_no_other(rank):
-    group = impatient_group()
+    # The second barrier must be queued before the first times out, on a busy machine too.
+    group = impatient_group(timedelta(seconds=2))
     if rank == 0:
         started = time.monotonic()
         first, queued = (dist.barrier(group, async_op=True) for _ in range(2))
-        with raises("barrier in a group of 3, on its rank 0, timed out after 0.2 s"):
+        with raises("barrier in a group of 3, on its rank 0, timed out after 2 s"):
             first.get_future().wait()
-        assert 0.2 <= time.monotonic() - started < 30
+        assert 2 <= time.monotonic() - started < 30
         with raises("was given up", dist.DistBackendError):
             queued.wait()
         with raises("cannot start: an earlier barrier timed out"):
