@@ -31,7 +31,7 @@ def _row(job: Job) -> tuple[str, ...]:
     status, meta = job.status, job.manifest["metadata"]
     return (
         job.namespace,
-        job.name,
+        job.title,
         "Deleting" if "deletionTimestamp" in meta else status.phase,
         status.ready or "-",
         str(status.restarts),

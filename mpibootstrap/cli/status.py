@@ -24,7 +24,7 @@ def describe(job: Job) -> str:
     unseen = "No controller has acted on it yet. If that lasts, run: mpibootstrap doctor"
     failed = status.phase == "Failed"
     facts = {
-        "Name": job.name,
+        "Name": job.title,
         "Namespace": job.namespace,
         "Phase": status.phase,
         "Message": status.message if job.manifest.get("status") else unseen,

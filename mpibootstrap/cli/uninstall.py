@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     live = installation.uninstall(Api(args.kubeconfig, args.context), args.namespace, args.purge)
     if args.purge:
-        print("The controller, the CRD and every job are gone.")
+        print("The controller is gone, and so are its CRDs and their jobs. Kubeflow's own CRDs keep theirs.")
     else:
         print("The controller is gone. The CRD and any jobs are kept; --purge deletes them.")
     if live:
         print("These had not finished:" if args.purge else "These go on with no restarts or status updates:")
-        rows = [(job.namespace, job.name, job.status.phase) for job in live]
+        rows = [(job.namespace, job.title, job.status.phase) for job in live]
         print(formats.table([("NAMESPACE", "NAME", "PHASE"), *rows]))
     return 0

@@ -27,6 +27,11 @@ class Job:
         return str(self.manifest["metadata"]["name"])
 
     @property
+    def title(self) -> str:
+        """Its name among jobs of every kind."""
+        return self.name
+
+    @property
     def namespace(self) -> str:
         return str(self.manifest["metadata"].get("namespace", ""))
 
@@ -43,15 +48,24 @@ class Job:
         """Raises InvalidJob for the few faults that the CRD lets through."""
         return paralleljob.to_spec(self.manifest)
 
+    @cached_property
+    def outline(self) -> Json:
+        """The spec in a ParallelJob's fields."""
+        spec: Json = self.manifest["spec"]
+        return spec
+
+    def renewed(self, manifest: Json) -> "Job":
+        return Job(manifest)
+
     @property
     def launcher(self) -> str:
-        if "kubeflow" in self.manifest["spec"]:
+        if "kubeflow" in self.outline:
             return self.spec.members[0].name
-        return f"{self.name}-launcher" if self.manifest["spec"].get("launcher") else f"{self.name}-0"
+        return f"{self.name}-launcher" if self.outline.get("launcher") else f"{self.name}-0"
 
     def speakers(self, given: str | None = None, future: bool = True) -> list[str]:
         """The pod given, or those whose logs are the job's output, which only mpirun gathers in one."""
-        spec = self.manifest["spec"]
+        spec = self.outline
         if given is not None or spec.get("launch") not in ON_EVERY_NODE:
             return [self.pod(given)]
         if "kubeflow" in spec:
@@ -61,7 +75,7 @@ class Job:
 
     @property
     def grace_period(self) -> int:
-        spec = self.manifest["spec"]
+        spec = self.outline
         pods = [each["template"]["spec"] for each in (spec, spec.get("launcher")) if each]
         return max(int(pod.get("terminationGracePeriodSeconds", 30)) for pod in pods)
 

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Generator, Iterator, Sequence
 
-from mpibootstrap.client import manifests, podlog, refusals
+from mpibootstrap.client import inplace, manifests, podlog, refusals
 from mpibootstrap.client.backend import Event, Job, Notice
 from mpibootstrap.client.builder import NO_IMAGE
 from mpibootstrap.client.follow import follow
@@ -15,11 +15,14 @@ from mpibootstrap.client.watch import JOBS, changes, owned_pods
 from mpibootstrap.errors import ClusterError, InvalidJob, NotFound, Timeout
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError, NoConfig
+from mpibootstrap.kube.resources import resource_of
 from mpibootstrap.model import kubeflow
 from mpibootstrap.model.spec import JobSpec, Json, Role
 
 # On top of the pods' grace period, for a deletion or a suspend.
 _STOP_SECONDS = 120
+# An empty name would address every job.
+_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
 
 
 def open_api(kubeconfig: str | None, context: str | None) -> Api:
@@ -67,22 +70,25 @@ class Cluster:
         except NotFound:
             from mpibootstrap.client import batchjobs
 
+            kind, _, bare = name.rpartition("/")
             with explained(self.namespace):
+                if _NAME.fullmatch(bare) and (job := inplace.find(self.api, self.namespace, bare, kind)):
+                    return job
                 found = batchjobs.find(self.api, self.namespace, name)
             if found is None:
                 raise
             return Job(found)
 
     def _named(self, name: str) -> Job:
-        # An empty name would address every job.
-        if not re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name):
+        if not _NAME.fullmatch(name):
             raise refusals.no_job(name, self.namespace)
         with explained(self.namespace):
             return Job(self.api.get(JOBS, self.namespace, name))
 
     def jobs(self, all_namespaces: bool = False) -> list[Job]:
+        scope = "" if all_namespaces else self.namespace
         with explained(self.namespace):
-            return [Job(each) for each in self.api.list(JOBS, "" if all_namespaces else self.namespace).items]
+            return [*map(Job, self.api.list(JOBS, scope).items), *inplace.jobs(self.api, scope)]
 
     def watch(self, job: Job, deadline: float | None = None) -> Iterator[Job | Notice]:
         for event in changes(self.api, job, deadline):
@@ -101,7 +107,7 @@ class Cluster:
             raise InvalidJob(f"Job {job.name} has {job.status.phase.lower()}, so there is nothing to change.")
         patch = {"metadata": {"uid": job.uid}, "spec": {"runPolicy": {"suspend": suspended}}}
         with explained(job.namespace):
-            job = Job(self.api.patch(JOBS, job.namespace, job.name, patch))
+            job = job.renewed(self.api.patch(resource_of(job.manifest), job.namespace, job.name, patch))
         if timeout == 0:
             return None
         generation, deadline = job.manifest["metadata"]["generation"], _deadline(job, timeout)
@@ -116,7 +122,9 @@ class Cluster:
     def cancel(self, job: Job) -> None:
         # In the foreground, so that the job is the last thing to go.
         with explained(job.namespace):
-            self.api.delete(JOBS, job.namespace, job.name, job.uid, propagation="Foreground")
+            self.api.delete(
+                resource_of(job.manifest), job.namespace, job.name, job.uid, propagation="Foreground"
+            )
 
     def await_gone(self, job: Job, timeout: float | None) -> None:
         if timeout == 0:
@@ -138,7 +146,8 @@ class Cluster:
         with contextlib.suppress(ClusterError):
             left = [pod["metadata"]["name"] for pod in owned_pods(self.api, job)]
         if not left:
-            return Timeout(f"Job {job.name} is still being deleted. See: kubectl describe pjob {job.name}")
+            what = f"{job.manifest['kind'].lower()} {job.name}"
+            return Timeout(f"Job {job.name} is still being deleted. See: kubectl describe {what}")
         return Timeout(
             f"Job {job.name} still has {len(left)} stopping pods. A lost node or a finalizer can hold one. "
             f"See: kubectl describe pod --namespace {job.namespace} {left[0]}"

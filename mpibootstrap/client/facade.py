@@ -107,7 +107,7 @@ class Client:
 
     def list(self) -> dict[str, JobStatus]:
         """Every job's status, by name."""
-        return {job.name: job.status for job in self._backend.jobs()}
+        return {job.title: job.status for job in self._backend.jobs()}
 
     def wait(self, name: str, *, timeout: float | None = None) -> JobStatus:
         """The status once the job has succeeded or failed. After a Timeout the job runs on."""
@@ -190,7 +190,7 @@ class Client:
         from mpibootstrap.client import installation
 
         live = installation.uninstall(self._api(), namespace, purge)
-        return {f"{job.namespace}/{job.name}": job.status for job in live}
+        return {f"{job.namespace}/{job.title}": job.status for job in live}
 
     def _api(self) -> "Api":
         if self._cluster is None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from mpibootstrap.client import adoption, deployment, presence, refusals, rollout
+from mpibootstrap.client import adoption, deployment, inplace, presence, refusals, rollout
 from mpibootstrap.client.backend import Job
 from mpibootstrap.client.cluster import Cluster
 from mpibootstrap.client.deployment import RBAC, Options
@@ -72,12 +72,16 @@ def _uninstall(api: Api, namespace: str, purge: bool) -> list[Job]:
         _check_not_helm(each, "uninstall")
     scope = "" if purge or not ours else deployment.watched_namespace(ours[0])
     jobs = [Job(each) for each in api.list(JOBS, scope).items] if api.find(CRDS, "", crd.NAME) else []
+    jobs += inplace.jobs(api, scope)
+    removed = [*adoption.installed(api), *deployment.shared()] if purge else []
     if purge:
-        # First, while the controller can still release what a queue holds.
+        # First, while the controller can still release what a queue holds. Kubeflow's CRDs keep their jobs.
         cluster = Cluster(api, None)
-        for job in jobs:
+        kinds = {obj["spec"]["names"]["kind"] for obj in removed if resource_of(obj) == CRDS}
+        doomed = [job for job in jobs if job.manifest["kind"] in kinds]
+        for job in doomed:
             cluster.cancel(job)
-        for job in jobs:
+        for job in doomed:
             cluster.await_gone(job, None)
     for each in ours:
         api.delete(DEPLOYMENTS, namespace, each["metadata"]["name"])
@@ -87,7 +91,7 @@ def _uninstall(api: Api, namespace: str, purge: bool) -> list[Job]:
     for each_identity in [*_grants(api, namespace), *named]:
         api.delete(*each_identity)
     if purge:
-        for obj in (*adoption.installed(api), *deployment.shared()):
+        for obj in removed:
             api.delete(*_identity(obj))
         _await("the CRD to go", lambda: not api.find(CRDS, "", crd.NAME))
     return [job for job in jobs if not job.status.finished]

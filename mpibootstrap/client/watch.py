@@ -11,7 +11,7 @@ from mpibootstrap.errors import ClusterError, NotFound
 from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
-from mpibootstrap.kube.resources import PODS, Resource
+from mpibootstrap.kube.resources import PODS, Resource, resource_of
 from mpibootstrap.model import names
 from mpibootstrap.model.spec import Json
 
@@ -29,13 +29,13 @@ _CHECK_SECONDS = 30
 def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job | Notice]:
     """The job as given, then each change until the deadline. Raises NotFound once it is deleted."""
     deadline = math.inf if deadline is None else deadline
-    patience = _Patience(api, job)
+    patience, resource = _Patience(api, job), resource_of(job.manifest)
     broken_since: float | None = None
     yield job
     while (left := deadline - time.monotonic()) > 0:
         try:
             # A fresh read makes up for whatever a broken or expired watch has missed.
-            listing = api.list(JOBS, job.namespace, fields=f"metadata.name={job.name}")
+            listing = api.list(resource, job.namespace, fields=f"metadata.name={job.name}")
             if broken_since is not None:
                 broken_since = None
                 yield Notice("the cluster answers again")
@@ -43,7 +43,7 @@ def changes(api: Api, job: Job, deadline: float | None = None) -> Iterator[Job |
             yield job
             seconds = math.ceil(min(left, patience.check(job)))
             events = api.watch(
-                JOBS, job.namespace, listing.resource_version, "", f"metadata.name={job.name}", seconds
+                resource, job.namespace, listing.resource_version, "", f"metadata.name={job.name}", seconds
             )
             for kind, obj in events:
                 if kind != "BOOKMARK":
@@ -91,7 +91,7 @@ def run_out(phase: str, pods: list[Json]) -> bool:
 def _same_job(job: Job, obj: Json | None) -> Job:
     if obj is None or obj["metadata"]["uid"] != job.uid:
         raise NotFound(f"Job {job.name} was deleted.")
-    return Job(obj)
+    return job.renewed(obj)
 
 
 class _Patience:
@@ -137,7 +137,7 @@ class _Patience:
 
     def _has_run_out(self, job: Job) -> bool:
         with contextlib.suppress(ApiError):
-            if "kubeflow" in job.manifest["spec"] and job.spec.independent:
+            if "kubeflow" in job.outline and job.spec.independent:
                 return run_out(job.status.phase, owned_pods(self._api, job))
             launcher = self._api.find(PODS, job.namespace, job.launcher)
             return run_out(job.status.phase, [launcher] if launcher else [])

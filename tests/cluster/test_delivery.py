@@ -145,7 +145,17 @@ def adopt_beside_kubeflow(bare, image):
     arguments = bare.kubectl("get", "deployments", "-n", HOME, "-o", "jsonpath={..args}").stdout
     assert "--mpijobs=marked" in arguments and "--pytorchjobs=all" in arguments
     assert "no longer served" in bare.run(CLI, "install", image, "--timeout=0").stdout
-    bare.run(CLI, "uninstall", "--purge")
+    bare.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
+    marked = {"runPolicy": {"managedBy": "mpibootstrap.dev/controller"}}
+    jobs = [
+        kubeflow.mpijob("ours", kubeflow.role("image"), **marked),
+        kubeflow.mpijob("theirs", kubeflow.role("image")),
+        kubeflow.pytorchjob("torch", "image", spec=marked),
+    ]
+    bare.kubectl("create", "-f", "-", input=yaml.safe_dump_all(jobs))
+    live = bare.run(CLI, "uninstall", "--purge").stdout
+    assert "mpijob/ours" in live and "pytorchjob/torch" in live and "mpijob/theirs" not in live
+    assert bare.kubectl("get", "mpijobs", "-o", "jsonpath={..metadata.name}").stdout == "ours theirs"
     (left,) = json.loads(bare.kubectl("get", "crd", "-o", "json").stdout)["items"]
     assert left["spec"]["versions"] == theirs["spec"]["versions"] and bare.ours() == set()
 

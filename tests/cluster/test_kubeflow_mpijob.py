@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from mpibootstrap import Client
 from tests.support import kubeflow, world
 from tests.support.commands import REPO
 from tests.support.kubeflow import LABEL, conditions, mpijob, role
@@ -208,6 +209,42 @@ def test_an_invalid_job_says_so_and_another_controllers_is_left_alone(cluster):
     assert "spec.mpiReplicaSpecs.Launcher.replicas must be 1, not 2" in failed["message"]
     assert succeed(cluster, "marked") == "marked-launcher\n"
     assert "status" not in cluster.get("mpijob", "theirs") and not kubeflow.pods(cluster, "theirs")
+
+    refused = cluster.cli("delete", "theirs")
+    assert refused.returncode and "Another controller runs mpijob/theirs" in refused.stderr
+    assert "replicas must be 1" in cluster.cli("status", "invalid", check=True).stdout
+    cluster.cli("delete", "invalid", check=True)
+    assert [*Client().list()] == ["mpijob/marked"]
+    assert sorted(job["metadata"]["name"] for job in cluster.items("mpijobs")) == ["marked", "theirs"]
+
+
+def test_the_command_line_works_on_jobs_served_in_place(cluster):
+    image = cluster.image("openmpi4")
+    launcher = role(image, command=["sh", "-c", "mpirun hostname; exit 7"])
+    cluster.apply(
+        mpijob("job", launcher, role(image, 2), runPolicy={"suspend": True, "backoffLimit": 0}),
+        kubeflow.pytorchjob("torch", image, command=["sh", "-c", "hostname; exec sleep 600"]),
+    )
+    cluster.cli("resume", "job", check=True)
+    log = cluster.cli("logs", "--follow", "mpijob/job", check=True).stdout
+    assert sorted(log.split()) == ["job-worker-0", "job-worker-1"]
+    assert Client().wait("job", timeout=60).exit_code == 7
+    assert re.search(r"First cause: .*job-launcher", cluster.cli("status", "job", check=True).stdout)
+    assert json.loads(cluster.cli("status", "job", "-o", "json", check=True).stdout)["kind"] == "MPIJob"
+
+    for pod in ("torch-master-0", "torch-worker-0"):
+        world.await_log(cluster, pod, pod)
+    assert cluster.cli("logs", "torch", check=True).stdout.split() == ["torch-master-0", "torch-worker-0"]
+    cluster.cli("suspend", "PyTorchJob/torch", check=True)
+    assert kubeflow.pods(cluster, "torch") == {}
+    rows = [row.split()[:2] for row in cluster.cli("list", check=True).stdout.splitlines()[1:]]
+    assert rows == [["mpijob/job", "Failed"], ["pytorchjob/torch", "Suspended"]]
+
+    cluster.apply(mpijob("torch", launcher, runPolicy={"suspend": True}))
+    assert "Give mpijob/torch or pytorchjob/torch" in cluster.cli("delete", "torch").stderr
+    assert "There is no job 'pytorchjob/job'" in cluster.cli("delete", "pytorchjob/job").stderr
+    cluster.cli("delete", "job", "mpijob/torch", "pytorchjob/torch", check=True)
+    assert cluster.items("mpijobs") == cluster.items("pytorchjobs") == cluster.items("pods") == []
 
 
 def test_run_takes_an_old_version_and_names_what_the_cluster_lacks(cluster, tmp_path):

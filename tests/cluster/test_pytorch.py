@@ -97,7 +97,9 @@ def test_an_elastic_job_names_a_worker_that_does_not_join(cluster):
     live = "$$(/etc/mpi/discover_hosts.sh | cut -d. -f1)"
     template = world.template(image, ["/bin/sh", "-c", f"while sleep 1; do echo live: {live}.; done"])
     held = "while [ $$(hostname) = job-2 ] && [ ! -e /tmp/go ]; do sleep 0.5; done"
-    template["spec"]["initContainers"] = [{"name": "held", "image": image, "command": ["/bin/sh", "-c", held]}]
+    template["spec"]["initContainers"] = [
+        {"name": "held", "image": image, "command": ["/bin/sh", "-c", held]}
+    ]
     cluster.apply(world.job(template, nodes=3, elastic={"minNodes": 2, "maxNodes": 3}))
     world.await_log(cluster, "job-0", "live: job-0 job-1.")
     absent = re.compile(r"has not joined for 20 s; still trying: job-2\S* .* fails at the step 'connect'")
