@@ -234,6 +234,6 @@ def test_helm_installs_a_working_controller(cluster, controller, namespace):
         (ranks,) = world.worlds(world.succeed(cluster, world.job(template)))
         assert world.placement(ranks) == world.everywhere(2)
     finally:
-        cluster.run(
-            "helm", "uninstall", "ours", "-n", HOME, "--wait", "--ignore-not-found", "--cascade=foreground"
-        )
+        # Not --wait: Helm 4 takes an object that its watch has not yet shown for deleted, and stops early.
+        cluster.run("helm", "uninstall", "ours", "-n", HOME, "--ignore-not-found", "--cascade=foreground")
+        until(lambda: not cluster.items("deployments,pods", namespace=HOME), "Helm's controller to go")
