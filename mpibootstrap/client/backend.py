@@ -9,7 +9,7 @@ from mpibootstrap.errors import NotFound
 from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kinds.openapi import show
 from mpibootstrap.model import status
-from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, JobSpec, Json
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
 
 # Each is a connection through the API server.
@@ -77,7 +77,7 @@ class Job:
     def grace_period(self) -> int:
         spec = self.outline
         pods = [each["template"]["spec"] for each in (spec, spec.get("launcher")) if each]
-        return max(int(pod.get("terminationGracePeriodSeconds", 30)) for pod in pods)
+        return max(int(pod.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)) for pod in pods)
 
     def pod(self, given: str | None) -> str:
         """A pod's full name from that or from its suffix, such as 2. With none, the launcher's."""

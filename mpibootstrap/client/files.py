@@ -16,7 +16,7 @@ from mpibootstrap.client.refusals import explained
 from mpibootstrap.client.watch import owned_pods
 from mpibootstrap.errors import ClusterError, Error, InvalidJob
 from mpibootstrap.kube import execute
-from mpibootstrap.model import names
+from mpibootstrap.model import names, podstatus
 from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol import layout, store
 
@@ -187,13 +187,11 @@ def may_run(pod: Json) -> tuple[str, str] | None:
     A short job can be over before a busy kubelet has reported that its pod started.
     """
     name = pod["metadata"].get("annotations", {}).get(names.CONTAINER_ANNOTATION)
-    status = pod.get("status", {})
-    if not name or not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
+    phase = pod.get("status", {}).get("phase")
+    if not name or not pod["spec"].get("nodeName") or phase in ("Succeeded", "Failed"):
         return None
-    state: Json = next(
-        (each.get("state", {}) for each in status.get("containerStatuses", ()) if each["name"] == name), {}
-    )
-    stuck = state.get("waiting", {}).get("reason") not in (None, "ContainerCreating", "PodInitializing")
+    state = podstatus.container(pod, name).get("state", {})
+    stuck = state.get("waiting", {}).get("reason") not in (None, *podstatus.ORDINARY_WAITS)
     return None if stuck or "terminated" in state else (pod["metadata"]["name"], name)
 
 

@@ -9,7 +9,7 @@ from mpibootstrap.kinds.served import KUBEFLOW, KubeflowKind
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import Resource
-from mpibootstrap.model.spec import JobSpec, Json
+from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, JobSpec, Json
 from mpibootstrap.model.status import JobStatus
 
 
@@ -41,7 +41,7 @@ class KubeflowJob(Job):
         try:
             return super().grace_period
         except InvalidJob:
-            return 30
+            return DEFAULT_GRACE_SECONDS
 
     def renewed(self, manifest: Json) -> "KubeflowJob":
         """Raises NotFound for another controller's. One that nobody has acted on may yet be ours."""

@@ -13,7 +13,7 @@ from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import PODS
 from mpibootstrap.kube.transport import Stream
-from mpibootstrap.model import names
+from mpibootstrap.model import names, podstatus
 from mpibootstrap.model.spec import Json
 
 # A stream from a lost node just falls silent. Opening it again costs little and repeats nothing.
@@ -152,7 +152,7 @@ def _container(pod: Json) -> str:
 
 def _state(pod: Json) -> str:
     """running, terminated, or empty while the job's container has no log."""
-    for each in pod.get("status", {}).get("containerStatuses", ()):
-        if each["name"] == _container(pod) and each.get("containerID"):
-            return next((state for state in ("running", "terminated") if state in each["state"]), "")
-    return ""
+    status = podstatus.container(pod, _container(pod))
+    if not status.get("containerID"):
+        return ""
+    return next((state for state in ("running", "terminated") if state in status["state"]), "")

@@ -12,7 +12,7 @@ from mpibootstrap.client.refusals import explained
 from mpibootstrap.errors import ClusterError, NotFound, Timeout
 from mpibootstrap.kube import execute
 from mpibootstrap.kube.resources import PODS
-from mpibootstrap.model import store
+from mpibootstrap.model import podstatus, store
 from mpibootstrap.protocol import archive
 from mpibootstrap.protocol.archive import Broken, Refused, Stream
 
@@ -33,8 +33,7 @@ def await_store(cluster: Cluster, job: Job, tell: Callable[[str], None]) -> None
     while True:
         with explained(job.namespace):
             pod = cluster.api.find(PODS, job.namespace, store.name(job.spec)) or {}
-        states = (each for each in pod.get("status", {}).get("containerStatuses", ()))
-        running = any(each["name"] == store.CONTAINER and "running" in each["state"] for each in states)
+        running = "running" in podstatus.container(pod, store.CONTAINER).get("state", {})
         if running and not pod["metadata"].get("deletionTimestamp"):
             return
         now = cluster.get(job.name)

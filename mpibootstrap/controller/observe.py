@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpibootstrap.controller import times
-from mpibootstrap.model import gang, kubeflow, names, store
-from mpibootstrap.model.spec import Json
+from mpibootstrap.model import gang, kubeflow, names, podstatus, store
+from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, Json
 from mpibootstrap.protocol import layout, report
 
 # When the controller stopped a pod that it keeps for its logs.
 STOPPED_ANNOTATION = "mpibootstrap.dev/stopped-at"
-
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
 class Note(NamedTuple):
@@ -124,7 +122,7 @@ def digest(obj: Json) -> Pod:
         controller_uid(obj),
         _number(labels.get(names.ATTEMPT_LABEL, "")),
         _number(labels.get(names.MEMBER_LABEL, "")),
-        grace=spec.get("terminationGracePeriodSeconds", 30),
+        grace=spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS),
         node=spec.get("nodeName", ""),
         address=status.get("podIP", ""),
         phase=status.get("phase", "Pending"),
@@ -177,7 +175,7 @@ def _unscheduled(spec: Json, condition: Json) -> Note | None:
 
 def _blocked(container: Json) -> Blocked | None:
     waiting = container.get("state", {}).get("waiting", {})
-    if waiting.get("reason", _ORDINARY_WAITS[0]) in _ORDINARY_WAITS:
+    if waiting.get("reason", podstatus.ORDINARY_WAITS[0]) in podstatus.ORDINARY_WAITS:
         return None
     return Blocked(container["name"], container.get("image", ""), *note(waiting))
 

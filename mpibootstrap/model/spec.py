@@ -13,6 +13,8 @@ Json = dict[str, Any]
 MAX_NODES = 10_000
 # Open MPI 4.1 aborts on host names above 56 characters, and the longest pod name is NAME-launcher.
 MAX_NAME_LENGTH = 47
+# What Kubernetes gives a pod that names no grace period.
+DEFAULT_GRACE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Role:
 
     @property
     def grace_period(self) -> int:
-        return int(self.template["spec"].get("terminationGracePeriodSeconds", 30))
+        return int(self.template["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import copy
 import datetime
 
 from mpibootstrap.model import names, pods
-from mpibootstrap.model.spec import JobSpec, Json, Site
+from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, JobSpec, Json, Site
 from mpibootstrap.protocol import layout
 from mpibootstrap.protocol import store as protocol
 
@@ -86,7 +86,7 @@ def fit(pod: Json, job: JobSpec) -> None:
     _attach(spec, "mpibootstrap-files", {"emptyDir": {}}, job.files.path)
     _attach(spec, "mpibootstrap-files-key", _key_volume(job), protocol.KEY_DIR)
     spec["terminationGracePeriodSeconds"] = (
-        spec.get("terminationGracePeriodSeconds", 30) + protocol.SAVE_SECONDS
+        spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS) + protocol.SAVE_SECONDS
     )
 
 
