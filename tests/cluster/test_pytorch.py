@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support import world
+from tests.support import functions, world
 from tests.support.commands import REPO
 
 pytestmark = pytest.mark.usefixtures("controller", "namespace")
@@ -39,6 +39,20 @@ def test_each_backend_and_launch_gives_a_single_process_weights(cluster):
         assert f"world 2 backend {backend}" in log
         assert hosts(log) == [f"{name}-0", f"{name}-1"]
         assert weights(log) == [pytest.approx(alone, abs=1e-9)]
+
+
+def test_the_mpi4py_backend_trains_on_a_stock_wheel(cluster):
+    pod, container = functions.pod(REPO, functions.PACKAGES)
+    env = [{"name": "PYTHONPATH", "value": f"{functions.PACKAGES}:{REPO}"}]
+    line = "python3 examples/pytorch/ddp.py --steps 20"
+    script = ["sh", "-ec", f"{line}; mpirun {line} --backend mpi4py"]
+    image = functions.image(cluster)
+    template = world.template(image, script, pod, env=env, workingDir=str(REPO), **container)
+    log = world.succeed(cluster, world.job(template))
+    alone, together = weights(log)
+    assert "world 2 backend mpi4py" in log
+    assert hosts(log) == ["job-0", "job-0", "job-1"]
+    assert together == pytest.approx(alone, abs=1e-9)
 
 
 def test_an_elastic_job_grows_and_survives_a_deleted_worker(cluster):
