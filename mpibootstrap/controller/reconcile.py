@@ -201,8 +201,7 @@ class Reconciler:
             return False
         if todo.lift_gates or todo.remove_finalizers:
             apply.free_from_kueue(api, job.namespace, todo)
-        if todo.addresses:
-            apply.share_addresses(api, job.namespace, *todo.addresses)
+        apply.tell_launcher(api, job.namespace, todo)
         if todo.deletions:
             cache.delete_error = apply.end_pods(api, job.namespace, todo.deletions)
             if cache.delete_error:

@@ -191,9 +191,15 @@ def _add_variables(container: Json, settings: Settings) -> None:
 def _add_volumes(spec: Json, job: JobSpec, member: Member, attempt: int) -> None:
     sources: list[Json] = [{"secret": {"name": names.attempt_name(job, attempt)}}]
     if member.index == 0:
-        field = {"fieldPath": f"metadata.annotations['{layout.ADDRESSES_ANNOTATION}']"}
-        item = {"path": posixpath.basename(layout.ADDRESSES_FILE), "fieldRef": field}
-        sources.append({"downwardAPI": {"items": [item]}})
+        files = {
+            posixpath.basename(layout.ADDRESSES_FILE): layout.ADDRESSES_ANNOTATION,
+            layout.RECORDED_FILE: layout.RECORDED_ANNOTATION,
+        }
+        items = [
+            {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{name}']"}}
+            for path, name in files.items()
+        ]
+        sources.append({"downwardAPI": {"items": items}})
     # Readable by any UID, because the image's USER is unknown. The agent makes the private copies.
     keys = {"projected": {"sources": sources, "defaultMode": 0o444}}
     _add_volume(spec, "mpibootstrap-keys", keys, layout.KEYS_DIR)

@@ -47,6 +47,8 @@ class Timeline:
     """When the controller saw the present attempt reach each step. Its deadlines count from these."""
 
     began: str = ""
+    # The launcher's pod was seen. It begins the command only once this is stored, and is never made again.
+    launcher: str = ""
     # From here on a missing pod is a disruption, and is never made again.
     created: str = ""
     scheduled: str = ""

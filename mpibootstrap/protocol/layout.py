@@ -17,6 +17,9 @@ HOST_PUBLIC_KEY = "host_key.pub"
 # For an elastic job it keeps it current, with an empty entry for a member that has no pod.
 ADDRESSES_ANNOTATION = "mpibootstrap.dev/addresses"
 ADDRESSES_FILE = f"{KEYS_DIR}/addresses"
+# The controller sets it on the launcher once the job's status records that pod. The command waits for it.
+RECORDED_ANNOTATION = "mpibootstrap.dev/recorded"
+RECORDED_FILE = "recorded"
 
 RUN_DIR = "/run/mpibootstrap"
 # In the run folder from the moment the user's command starts. The launcher's startup probe looks for it.

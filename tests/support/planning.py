@@ -29,7 +29,9 @@ def pending(member, **changes) -> PodState:
 
 def live(member, **changes) -> PodState:
     placed = pending(member, node=f"n{member}", address=f"10.0.0.{member}", phase="Running", has_logs=True)
-    return replace(placed, **{"running": True, "started": True, "addresses": "told", **changes})
+    return replace(
+        placed, **{"running": True, "started": True, "addresses": "told", "recorded": True, **changes}
+    )
 
 
 def ended(
@@ -45,7 +47,13 @@ def status_of(spec: JobSpec, phase="Running", **changes) -> JobStatus:
     at = times.exact_stamp(T0)
     later = {} if phase == "Pending" else {"scheduled": at, "addressed": at}
     begun = transitions.begin(spec, JobStatus(), T0)
-    return replace(begun, phase=phase, timeline=Timeline(at, at, **later), observed_generation=1, **changes)
+    return replace(
+        begun,
+        phase=phase,
+        timeline=Timeline(began=at, launcher=at, created=at, **later),
+        observed_generation=1,
+        **changes,
+    )
 
 
 def decide(spec: JobSpec, status: JobStatus, pods=(), after=0.0, config=CONFIG, generation=1, **view) -> Plan:
@@ -53,7 +61,15 @@ def decide(spec: JobSpec, status: JobStatus, pods=(), after=0.0, config=CONFIG, 
 
 
 def writes(todo: Plan, status: JobStatus) -> list[str]:
-    kinds = ("deletions", "create", "addresses", "release_pod_group", "remove_finalizers", "delete_job")
+    kinds = (
+        "deletions",
+        "create",
+        "addresses",
+        "recorded",
+        "release_pod_group",
+        "remove_finalizers",
+        "delete_job",
+    )
     return [kind for kind in kinds if getattr(todo, kind)] + ["status"] * (todo.status != status)
 
 

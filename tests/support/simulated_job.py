@@ -17,7 +17,7 @@ from tests.support.planning import T0, ended, job, pending, writes
 class World:
     """One gang, its pods and their agents. Every step checks what must always hold."""
 
-    faults = ("delete", "evict", "lose", "crash", "oom", "suspend", "suspend")
+    faults = ("delete", "evict", "lose", "crash", "oom", "suspend", "suspend", "outage")
 
     def __init__(self, seed: int) -> None:
         self.random = pick = random.Random(seed)
@@ -92,6 +92,8 @@ class World:
             yield lambda: self.write_status(stored, todo.status)
         if todo.addresses:
             yield lambda: self.change(todo.addresses[0], addresses=todo.addresses[1])
+        if todo.recorded:
+            yield lambda: self.change(todo.recorded, recorded=True)
         for pod in todo.deletions.delete:
             yield lambda pod=pod: self.delete_by_controller(pod)
         for pod in todo.deletions.stop:
@@ -196,7 +198,8 @@ class World:
                 told = 0 in peers and peers[0].exit and peers[0].exit.report
                 self.end(pod, *((0, "Released") if told else (1, "LauncherLost")))
         elif not pod.started:
-            if pod.addresses and not absent:
+            # DNS gives the addresses too, but only the annotation gives an elastic job's size.
+            if pod.recorded and (pod.addresses or not self.spec.elastic) and not absent:
                 # A crash can lose the result of a launcher that was deleted just as it finished.
                 assert self.forgot or not self.completed, "the command ran again after it had completed"
                 self.commands.append(pod.attempt)
@@ -218,6 +221,8 @@ class World:
                 image, nodes = f"mpi:{next(self.serial)}", self.random.randint(1, 4)
             self.spec = self.job(nodes, image=image, suspend=suspend, **self.policy)
             self.generation += 1
+        elif kind == "outage":
+            self.outage()
         elif kind == "resize" and not self.status.finished:
             kept = {"image": self.spec.roles[0].container["image"], "suspend": self.spec.run_policy.suspend}
             self.spec = self.job(self.random.randint(1, 4), **kept, **self.policy)
@@ -229,6 +234,14 @@ class World:
         elif pod and pod.running and pod.uid not in self.lost and kind in ("crash", "oom"):
             self.end(pod, 137, "" if kind == "oom" else "RankFailed")
         self.record()
+
+    def outage(self) -> None:
+        """With no controller, the pods run on and are then all deleted."""
+        for _ in range(12):
+            self.progress()
+        for pod in [pod for pod in self.pods.values() if pod.member >= 0]:
+            self.remove(pod)
+        self.departed, self.forgot = [], True
 
     def storm(self) -> None:
         rate = self.random.choice([0.2, 1, 3])

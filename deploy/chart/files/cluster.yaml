@@ -1412,6 +1412,8 @@ spec:
                 properties:
                   began:
                     type: string
+                  launcher:
+                    type: string
                   created:
                     type: string
                   scheduled:

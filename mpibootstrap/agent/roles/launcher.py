@@ -1,10 +1,13 @@
 """The launcher: gathers the workers, starts the user's command, and lets the workers go at the end."""
 
+import os
+import signal
 from collections.abc import Callable
 
 from mpibootstrap.agent.container import runfolder
 from mpibootstrap.agent.control.worker_connections import WorkerConnections
 from mpibootstrap.agent.errors import AgentError
+from mpibootstrap.agent.process.events import Signal
 from mpibootstrap.agent.process.process_tree import RankTerminator
 from mpibootstrap.agent.roles.host import STOP_SECONDS, Host
 from mpibootstrap.agent.roles.job_monitor import JobMonitor
@@ -14,6 +17,7 @@ from mpibootstrap.protocol.report import Report
 
 
 def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[int, Report]:
+    _await_record(host)
     discovery = None
     if host.names[1:]:
         # Only then, since paramiko is slow to load.
@@ -46,3 +50,15 @@ def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[
     finally:
         workers.release(code)
         ranks.finish(STOP_SECONDS)
+
+
+def _await_record(host: Host) -> None:
+    """A controller that has not recorded this pod would make it again if it were lost, and so run the
+    command twice. The deadline is the controller's, and with no controller there is no such file."""
+    path = f"{host.settings.keys_dir}/{layout.RECORDED_FILE}"
+    began = host.events.after()
+    while os.path.exists(path) and not runfolder.read(path):
+        event = host.events.next(host.events.after(min(1, 0.02 + began.waited / 20)))
+        if event in (Signal(signal.SIGTERM), Signal(signal.SIGINT)):
+            stopped = host.termination(0)
+            raise AgentError(stopped.message, stopped.reason, 0, 128 + signal.SIGTERM)

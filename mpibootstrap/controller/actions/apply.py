@@ -35,8 +35,12 @@ def release(api: Api, job: JobSpec, attempt: int, plan: Plan, config: Controller
             log.warning("cannot release %s: %s", resource.plural, error)
 
 
-def share_addresses(api: Api, namespace: str, launcher: PodState, addresses: str) -> None:
-    _patch(api, namespace, launcher, {"annotations": {layout.ADDRESSES_ANNOTATION: addresses}})
+def tell_launcher(api: Api, namespace: str, plan: Plan) -> None:
+    launcher, notes = plan.recorded, {layout.RECORDED_ANNOTATION: "true"} if plan.recorded else {}
+    if plan.addresses:
+        launcher, notes[layout.ADDRESSES_ANNOTATION] = plan.addresses
+    if launcher:
+        _patch(api, namespace, launcher, {"annotations": notes})
 
 
 def free_from_kueue(api: Api, namespace: str, plan: Plan) -> None:

@@ -24,6 +24,9 @@ def supervise(draft: Draft) -> None:
     edited = _edit_ends_attempt(draft)
     # Once any pod has run its course, filling a gap could run the command again.
     spent = any(pod.exit for pod in pods.values()) or (0 in pods and pods[0].started)
+    spent |= bool(draft.status.timeline.launcher) and 0 not in pods
+    if 0 in pods and not job.independent and not pods[0].started:
+        draft.mark("launcher")
     if not edited and (len(pods) == len(job.members) or spent):
         draft.mark("created")
     created = bool(draft.status.timeline.created)
@@ -66,6 +69,9 @@ def supervise(draft: Draft) -> None:
         _start(draft)
     if found and not outcome and not draft.status.timeline.ended:
         _follow_membership(draft, found)
+    launcher, timeline = pods.get(0), draft.status.timeline
+    if launcher and timeline.launcher and not (launcher.recorded or launcher.started or timeline.ended):
+        draft.recorded = launcher
 
 
 def _follow_membership(draft: Draft, found: Membership) -> None:

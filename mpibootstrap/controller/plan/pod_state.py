@@ -82,6 +82,7 @@ class PodState:
     node_silent: bool = False
     # What the launcher has been told.
     addresses: str = ""
+    recorded: bool = False
     stopped_at: float | None = None
     deleted_at: float | None = None
     # Deleted with no grace period left, so that only a finalizer keeps it.
@@ -149,6 +150,7 @@ def digest(obj: Json) -> PodState:
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
         addresses=annotations.get(layout.ADDRESSES_ANNOTATION, ""),
+        recorded=layout.RECORDED_ANNOTATION in annotations,
         stopped_at=_stopped_at(annotations),
         deleted_at=_deleted_at(meta),
         forced=meta.get("deletionGracePeriodSeconds") == 0,

@@ -131,6 +131,8 @@ class Plan:
     first: bool = False
     # The launcher, and every member's address.
     addresses: tuple[PodState, str] | None = None
+    # The launcher, to be told that the status records it.
+    recorded: PodState | None = None
     # The pod whose Events are to be read.
     inquire: PodState | None = None
     release_pod_group: bool = False
