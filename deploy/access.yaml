@@ -38,6 +38,13 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - ''
   resources:
   - pods

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mpibootstrap.batch import paths
+from mpibootstrap.batch import lint, paths
 from mpibootstrap.batch.request import IGNORED, Request
 from mpibootstrap.batch.site import Partition
 from mpibootstrap.batch.sizing import Shape
@@ -14,7 +14,7 @@ from mpibootstrap.errors import InvalidJob
 from mpibootstrap.model import names, resources
 from mpibootstrap.model.spec import MAX_NAME_LENGTH, Json
 from mpibootstrap.model.text import escaped_for_kubelet
-from mpibootstrap.protocol import batch
+from mpibootstrap.protocol import batch, indexes
 
 ID_LABEL = "mpibootstrap.dev/batch-id"
 NAME_ANNOTATION = "mpibootstrap.dev/batch-name"
@@ -54,12 +54,12 @@ class Submission(NamedTuple):
     arguments: Sequence[str] = ()
 
 
-def object_name(name: str, job_id: int) -> str:
-    """Any job name, as one that Kubernetes takes."""
+def object_name(name: str, job_id: int, spare: int = 0) -> str:
+    """Any job name, as one that Kubernetes takes. spare: the room to leave for a task's index."""
     plain = unicodedata.normalize("NFKD", name[:1000]).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]+", plain))
     stem = stem if stem[:1].isalpha() else f"job-{stem}"
-    return f"{stem[: MAX_NAME_LENGTH - len(str(job_id)) - 1].rstrip('-')}-{job_id}"
+    return f"{stem[: MAX_NAME_LENGTH - len(str(job_id)) - 1 - spare].rstrip('-')}-{job_id}"
 
 
 def outline(
@@ -93,10 +93,13 @@ def outline(
         **({"suspend": True} if request.has("hold") else {}),
         **({} if request.get("requeue", True) else {"disruptionLimit": 0}),
     }
-    name = _name(request, submission)
+    name, array = _name(request, submission), request.get("array")
+    if array and request.has("throttle"):
+        array = array._replace(throttle=request.get("throttle"))
+    spare = len(f"-{max(indexes.parse(array.indexes))}") if array else 0
     return {
         "metadata": {
-            "name": object_name(name, submission.job_id),
+            "name": object_name(name, submission.job_id, spare),
             "labels": {**partition.labels, ID_LABEL: str(submission.job_id)},
             "annotations": {NAME_ANNOTATION: name},
         },
@@ -104,6 +107,7 @@ def outline(
             "numNodes": shape.nodes,
             "numProcPerNode": shape.slots,
             **({"runPolicy": policy} if policy else {}),
+            **({"array": array.spec()} if array else {}),
             "template": template,
         },
     }
@@ -116,8 +120,9 @@ def complete(
     partition: Partition,
     shape: Shape,
     folder: paths.Folder,
+    site: str = "",
 ) -> None:
-    """Adds the script, and all that it is told about its job."""
+    """Adds the script, and all that it is told about its job. site: the text of the site file."""
     workdir = paths.start(request, folder)
     output, error = paths.output_and_error(request, folder, workdir)
     script = submission.script
@@ -152,7 +157,14 @@ def complete(
         error=error,
         input=paths.input_file(request, folder, workdir),
         append=request.get("open-mode", False),
+        array=request.get("array").indexes if request.get("array") else "",
     )
+    told = told._replace(single_use=not script)
+    if partition.account and not folder.local:
+        image = _container(manifest)["image"]
+        told = told._replace(
+            site=site, image="" if image == partition.image else image, needs_client=lint.needs_client(script)
+        )
     if signal := request.get("signal"):
         told = told._replace(
             signal=signal.number, signal_seconds=signal.seconds, signal_script=signal.to_script

@@ -9,6 +9,7 @@ from mpibootstrap.batch.commands import Command
 from mpibootstrap.batch.paths import Folder
 from mpibootstrap.batch.request import REFUSED, WARNING, Entry
 from mpibootstrap.protocol import mpi_names
+from mpibootstrap.protocol.batch import NEEDS_CLIENT
 from mpibootstrap.protocol.workspace import below
 
 # What any image has, or what is the pod's own.
@@ -43,13 +44,24 @@ _TWO_VALUES = ("-mca", "--mca", "--prtemca", "--gmca", "-genv", "-env")
 _KNOWN = {*_HOSTS, *_HOSTFILES, *_VENDOR_OF, *_NO_VALUE.split(), *_ONE_VALUE.split(), *_TWO_VALUES}
 
 
-def of(text: str, folder: Folder, slots: int) -> list[Entry]:
-    """Each finding once, at its first line."""
+def needs_client(text: str) -> bool:
+    """Whether the script cannot do its work without reaching other jobs."""
+    return any(
+        entry.why == NEEDS_CLIENT and entry.verdict == REFUSED
+        for command in _commands(text)
+        for entry in unsupported.of(command, text)
+    )
+
+
+def _commands(text: str) -> list[Command]:
     first = text.partition("\n")[0]
-    if first.startswith("#!") and not re.search(r"sh\b", first):
-        return []
+    return [] if first.startswith("#!") and not re.search(r"sh\b", first) else list(commands.of(text))
+
+
+def of(text: str, folder: Folder, slots: int, has_account: bool = False) -> list[Entry]:
+    """Each finding once, at its first line."""
     found: dict[tuple[str, str], Entry] = {}
-    every = list(commands.of(text))
+    every = _commands(text)
     # A hostfile that another command names may be written by it.
     others = [each.words for each in every if not _LAUNCHER.fullmatch(each.program)]
     mentions = {posixpath.basename(word.rpartition("=")[2]) for words in others for word in words}
@@ -57,7 +69,10 @@ def of(text: str, folder: Folder, slots: int) -> list[Entry]:
     moved = False
     for command in every:
         line, words = command.line, command.words
-        entries = [*_paths(command, folder, moved), *unsupported.of(command, text)]
+        lacking = (
+            each for each in unsupported.of(command, text) if not has_account or each.why != NEEDS_CLIENT
+        )
+        entries = [*_paths(command, folder, moved), *lacking]
         for program, flag, value, its_own in _launcher_flags(command):
             entries += _flag(line, program, flag, value, slots)
             entries += _old_hosts(line, program, flag, value, folder, mentions, its_own)

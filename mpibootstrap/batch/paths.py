@@ -63,7 +63,9 @@ def input_file(request: Request, folder: Folder, workdir: str) -> str:
 def output_and_error(request: Request, folder: Folder, workdir: str) -> tuple[str, str]:
     """Slurm's patterns. An empty error is the output's file."""
     if request.scheduler != "pbs":
-        output = _stream(request, "output", "slurm-%j.out", folder, workdir)
+        output = _stream(
+            request, "output", "slurm-%A_%a.out" if request.get("array") else "slurm-%j.out", folder, workdir
+        )
         return output, _stream(request, "error", "", folder, workdir)
     # Unlike Slurm's, these are relative to the submit folder.
     base = "" if workdir == folder.path else folder.path
@@ -72,6 +74,8 @@ def output_and_error(request: Request, folder: Folder, workdir: str) -> tuple[st
         request.judge("error" if join == "oe" else "output", IGNORED, f"-j {join} leaves it unused")
     output = _stream(request, "output", pbs.OUTPUT, folder, workdir, base)
     error = _stream(request, "error", pbs.ERROR, folder, workdir, base)
+    if request.get("array"):
+        output, error = (pbs.of_task(each, request.text("array")) for each in (output, error))
     return {"n": (output, error), "oe": (output, ""), "eo": (error, "")}[join]
 
 

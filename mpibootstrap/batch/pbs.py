@@ -9,14 +9,22 @@ from mpibootstrap.batch.pbs_resources import like
 from mpibootstrap.batch.request import IGNORED, MAPPED, REFUSED, Entry, Rule
 
 OUTPUT, ERROR = "%x.o%j", "%x.e%j"
+_EXPANDED = {"PBS_JOBID": "%j", "PBS_JOBNAME": "%x", "PBS_O_WORKDIR": ".", "PBS_ARRAYID": "%a"}
 
 
 def _pattern(text: str, default: str) -> str:
     """From [HOST:]PATH. Torque expands these variables."""
-    path = re.sub(r"^[\w.-]+:", "", values.filled(text)).replace("%", "%%")
-    for name, pattern in (("PBS_JOBID", "%j"), ("PBS_JOBNAME", "%x"), ("PBS_O_WORKDIR", ".")):
+    path = re.sub(r"^[\w.-]+:", "", values.filled(text)).replace("%", "%%").replace("^array_index^", "%a")
+    for name, pattern in _EXPANDED.items():
         path = re.sub(rf"\$(?:{name}\b|\{{{name}\}})", pattern, path)
     return f"{path.rstrip('/')}/{default}" if path.rpartition("/")[2] in ("", ".", "..") and path else path
+
+
+def of_task(pattern: str, flag: str) -> str:
+    """An array's file. Torque's -t appends the index to every name, and PBS Pro's -J only to its default."""
+    if flag.startswith("-t"):
+        return pattern and re.sub(r"(?<=\.[oe])%j$", "%A", pattern) + "-%a" * (pattern != "/dev/null")
+    return re.sub(r"(?<=\.[oe])%j$", "%A.%a", pattern)
 
 
 def _join(text: str) -> str:
@@ -57,7 +65,8 @@ _RULES = {
     **dict.fromkeys("bcpP", Rule(IGNORED, slurm.POLICY)),
     **dict.fromkeys("kR", Rule(IGNORED, "output and error always come back to the submit folder")),
     **dict.fromkeys("CfuxXz", Rule(IGNORED, "it has no meaning in a pod")),
-    **dict.fromkeys("Jt", Rule(REFUSED, slurm.NO_ARRAYS, key="array")),
+    "J": like("array"),
+    "t": like("array"),
     "a": like("begin", start_after.pbs_begin),
     "I": Rule(REFUSED, "for interactive work, use `mpibootstrap alloc` and `mpibootstrap exec`"),
     "L": Rule(REFUSED, "give the size as -l nodes=N:ppn=M, or with --nodes", key="nodes"),
@@ -66,6 +75,7 @@ _RULES = {
 _SWITCHES = "fhInVxXz"
 _ATTRIBUTES = {
     "depend": like("dependency", start_after.pbs_dependency),
+    "max_run_subjobs": Rule(MAPPED, "tasks at a time: {}", values.count, "throttle"),
     "block": Rule(MAPPED, "whether to follow the job", lambda text: text.lower() in ("true", "t"), "wait"),
     **dict.fromkeys(
         ("stagein", "stageout"), Rule(REFUSED, "the submit folder is copied in and out. Put the files there")

@@ -35,6 +35,11 @@ class Partition:
     # With at least one container, which is the job's.
     template: Json = field(default_factory=lambda: {"spec": {"containers": [{"name": "main"}]}})
 
+    @property
+    def account(self) -> str:
+        """The service account, with which a job can reach other jobs."""
+        return str(self.template["spec"].get("serviceAccountName", ""))
+
 
 class Site(NamedTuple):
     partitions: Mapping[str, Partition]
@@ -44,6 +49,8 @@ class Site(NamedTuple):
     files: str = ""
     # The path or the ConfigMap that it came from.
     origin: str = ""
+    # All of it, for a job that submits jobs.
+    text: str = ""
 
 
 def choose(request: Request, site: Site | None) -> Partition:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 
 from mpibootstrap.agent.srun import gpus
-from mpibootstrap.batch import start_after, values
+from mpibootstrap.batch import arrays, start_after, values
 from mpibootstrap.batch.request import IGNORED, MAPPED, OTHER_DEVICES, REFUSED, Entry, Rule
 from mpibootstrap.protocol import slurm_syntax
 
-NO_ARRAYS = "job arrays are not supported. Submit one job for each index, in a loop"
 NO_MAIL = "no mail is sent"
 PLACEMENT = "Kubernetes places the pods, by the partition's template"
 POLICY = "queueing and accounting are the cluster's"
@@ -115,7 +114,7 @@ RULES = {
     ),
     "wait-all-nodes": Rule(IGNORED, "the script always starts when all nodes are ready"),
     "no-kill": Rule(IGNORED, "the loss of a node restarts the whole job"),
-    "array": Rule(REFUSED, NO_ARRAYS),
+    "array": Rule(MAPPED, "tasks of the array: {0.count}", arrays.read),
     "dependency": Rule(MAPPED, "waits for those jobs", start_after.dependency),
     "begin": Rule(MAPPED, "waits until {}", start_after.begin),
     "kill-on-invalid-dep": Rule(MAPPED, "whether it fails if it can never start", _yes),

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from mpibootstrap.model import times
 
-_STATES = {"after": "Started", "afterok": "Succeeded", "afternotok": "Failed", "afterany": "Finished"}
+_STATES = {
+    "after": "Started",
+    "afterok": "Succeeded",
+    "afternotok": "Failed",
+    "afterany": "Finished",
+    "aftercorr": "Corresponding",
+}
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
 _HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _DAYS = {"today": 0, "tomorrow": 1}
@@ -24,22 +30,27 @@ def dependency(text: str) -> Wanted:
         raise ValueError("use either , (all of them) or ? (one of them), not both")
     jobs, items = [], re.split("[,?]", text)
     for item in (each for each in items if each != "singleton"):
-        kind, *names = ["afterany", item] if item.isdigit() else item.split(":")
+        kind, *names = ["afterany", item] if re.fullmatch(r"\d+(_\d+)?", item) else item.split(":")
         if kind not in _STATES:
             raise ValueError(f"the kinds are {', '.join(_STATES)} and singleton, as in afterok:ID")
-        if not names or not all(re.fullmatch(r"[A-Za-z0-9][-.A-Za-z0-9]*", name) for name in names):
-            raise ValueError(
-                f"give each job's ID or name, as in {kind}:ID:ID. Array tasks and +MINUTES are not supported"
-            )
-        jobs += [(name, _STATES[kind]) for name in names]
+        if not names or not all(
+            re.fullmatch(r"[A-Za-z0-9][-.A-Za-z0-9]*(_(\d+|\*))?", name) for name in names
+        ):
+            raise ValueError(f"give each job's ID or name, as in {kind}:ID:ID. +MINUTES is not supported")
+        jobs += [(name.removesuffix("_*"), _STATES[kind]) for name in names]
     if "?" in text and "singleton" in items:
         raise ValueError("singleton cannot go with ?")
     return Wanted(jobs, "?" in text, "singleton" in items)
 
 
 def pbs_dependency(text: str) -> Wanted:
-    """An ID ends with its server's name."""
-    return dependency(re.sub(r"(?<=:)(\d+)\.[^:,]*", r"\1", text))
+    """An ID ends with its server's name. An array is ID[], for which Torque has kinds of their own."""
+    plain = re.sub(
+        r"(?<=:)(\d+)(?:\[(\d*)\])?(\.[^:,]*)?(?=[:,]|$)",
+        lambda at: at[1] + (f"_{at[2]}" if at[2] else ""),
+        text,
+    )
+    return dependency(re.sub(r"\b(after(?:ok|notok|any)?)(start)?array:", r"\1:", plain))
 
 
 def begin(text: str, now: datetime | None = None) -> str:

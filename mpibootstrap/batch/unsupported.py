@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from mpibootstrap.agent.batch import scontrol
+from mpibootstrap.agent.batch import job_commands, scontrol
 from mpibootstrap.agent.errors import Unsupported
 from mpibootstrap.agent.srun import flags
 from mpibootstrap.batch.commands import Command
 from mpibootstrap.batch.request import REFUSED, WARNING, Entry
-from mpibootstrap.protocol.batch import MISSING_COMMANDS
+from mpibootstrap.protocol.batch import CLIENT_COMMANDS, MISSING_COMMANDS, NEEDS_CLIENT
 
-_QUERIES = ("squeue", "sacct", "sinfo", "sstat", "seff", "qstat")
+_QUERIES = ("sstat", "seff", "qstat")
 
 
 def of(command: Command, text: str) -> Iterator[Entry]:
@@ -24,6 +24,11 @@ def of(command: Command, text: str) -> Iterator[Entry]:
         if subject in ("", "other"):
             what = " ".join([program, *command.arguments[:2]])
             yield Entry(line, what, query if subject else REFUSED, scontrol.UNSUPPORTED)
+    elif program in ("squeue", "scancel") and _is_about_itself(command):
+        return
+    elif program in CLIENT_COMMANDS:
+        verdict = REFUSED if program in ("sbatch", "scancel") else query
+        yield Entry(line, program, WARNING if _provided_for(program, text) else verdict, NEEDS_CLIENT)
     elif program in _QUERIES:
         why = "a job has no scheduler to ask, so this command will not be found. Use the job's variables"
         yield Entry(line, program, WARNING if _provided_for(program, text) else query, why)
@@ -31,6 +36,16 @@ def of(command: Command, text: str) -> Iterator[Entry]:
         yield Entry(
             line, program, WARNING if _provided_for(program, text) else REFUSED, MISSING_COMMANDS[program]
         )
+
+
+def _is_about_itself(command: Command) -> bool:
+    """The agent answers for the job itself."""
+    try:
+        if command.program == "squeue":
+            job_commands.squeue_flags(command.arguments)
+    except ValueError:
+        return False
+    return bool(re.search(r"SLURM_JOB_?ID", " ".join(command.arguments)))
 
 
 def _srun(command: Command) -> Iterator[Entry]:

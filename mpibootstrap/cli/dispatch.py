@@ -13,7 +13,7 @@ from mpibootstrap.errors import Error
 COMMANDS = {
     "run": "run a job, show its output and exit with its code",
     "sbatch": "submit a Slurm, PBS or plain script, with the current folder",
-    "alloc": "hold ready pods for a time, as salloc does",
+    "alloc": "hold ready pods for a time, for exec",
     "exec": "run a command or a shell in a running job, or in the pods that alloc holds",
     "render": "check a manifest offline and print the objects that it makes",
     "convert": "print a Kubeflow MPIJob, PyTorchJob or TrainJob as a ParallelJob",
@@ -32,6 +32,11 @@ COMMANDS = {
     "squeue": "list waiting and running jobs as Slurm does",
     "sacct": "list all jobs as Slurm does, with their time, exit code and peak memory",
     "scancel": "cancel jobs as Slurm does, and return at once",
+    "scontrol": "show, hold, release or requeue jobs as Slurm does",
+    "sinfo": "list partitions and their nodes as Slurm does",
+    "salloc": "open a shell or run a command in new pods, with the current folder, as Slurm does",
+    "srun": "run a command as the tasks of a new job as Slurm does, or a shell with --pty",
+    "link": "put sbatch, squeue and the others on your PATH under Slurm's names",
     "doctor": "check the cluster, and an image's MPI across two pods",
     "keygen": "print a Secret with fresh keys, for the agent with no controller",
     "install": "install or upgrade the CRD and the controller",
@@ -75,7 +80,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         description = f"{summary[0].upper()}{summary[1:]}."
         # There -h is Slurm's --noheader.
-        conflicts = "resolve" if name == "squeue" else "error"
+        conflicts = "resolve" if name in ("squeue", "sinfo") else "error"
         command = commands.add_parser(
             name, help=summary, description=description, allow_abbrev=False, conflict_handler=conflicts
         )

@@ -11,12 +11,22 @@ from typing import Any
 from mpibootstrap.batch import reading, slurm
 from mpibootstrap.batch import script as scripts
 from mpibootstrap.batch.site import Site
+from mpibootstrap.batch.start_after import begin as read_begin
+from mpibootstrap.batch.start_after import dependency as read_dependency
 from mpibootstrap.client import sitefile
 from mpibootstrap.client.backends.base import Backend, Choice, Folder, Job, Notice, fetch_and_warn
 from mpibootstrap.client.backends.cluster_files import ClusterBackend
 from mpibootstrap.client.install import deployment, installation
 from mpibootstrap.client.logs import selection
-from mpibootstrap.client.manifest import batch_script, builder, manifests, mounts, overrides, trainjobs
+from mpibootstrap.client.manifest import (
+    batch_script,
+    builder,
+    manifests,
+    mounts,
+    overrides,
+    start_after,
+    trainjobs,
+)
 from mpibootstrap.client.transfer.observer import Observer
 from mpibootstrap.deadline import Deadline
 from mpibootstrap.errors import Error, InvalidJob, Timeout
@@ -64,11 +74,14 @@ class Client:
         files: str | None = None,
         site: str | os.PathLike[str] | None = None,
         partition: str | None = None,
+        dependency: str | None = None,
+        begin: str | None = None,
     ) -> str:
         """Starts a job, from a manifest or the path of one, and returns its name.
 
         upload: a folder that the job starts in. Its pods share it on the workspace, which is a claim.
         With files="copies", each has a copy instead.
+        dependency and begin are as for sbatch, such as "afterok:NAME" and "16:00".
         """
         job, others = (job, []) if isinstance(job, Mapping) else manifests.load_one(job)
         job, *others = trainjobs.converted([manifests.plain(job), *others], self._connect, self._namespace)
@@ -77,7 +90,12 @@ class Client:
         backend, (manifest, _) = self._backend, manifests.prepare(job)
         known = self._site(site) if upload is not None or partition else None
         builder.in_partition(manifest, known, partition, by_default=False)
-        self._place(upload, Choice(known, workspace, files), manifest)
+        self._place(upload, choice := Choice(known, workspace, files), manifest)
+        try:
+            after = read_dependency(dependency) if dependency else None, begin and read_begin(begin)
+        except ValueError as error:
+            raise InvalidJob(f"Cannot read dependency or begin: {error}.") from None
+        start_after.add(backend, manifest, choice, *after)
         return backend.await_pickup(backend.submit(manifest, upload, Observer())).name
 
     def sbatch(
@@ -167,6 +185,8 @@ class Client:
         manifest = calls.build(
             function, args, kwargs or {}, python, warn, **shape, **sizes, env=env, **settings
         )
+        if "array" in manifest["spec"]:
+            raise InvalidJob("run returns one result, so it takes no array. Use parallel_job and submit.")
         known = self._site(site)
         builder.in_partition(manifest, known, partition, by_default=self._backend.runs_images)
         overrides.set_queue(manifest, queue, priority_class)

@@ -88,6 +88,18 @@ def start(
         return PlainCommand(api, pod, ["env", *map("=".join, variables.items()), *(argv or ["sh"])], size)
 
 
+def as_the_script(api: Api, job: Job, argv: Sequence[str]) -> int:
+    """Runs one of Slurm's commands in a batch job, with the job's own ID last. Raises for what it says."""
+    if not (settings := batch_settings(job)):
+        raise InvalidJob(f"{argv[0]} can do that only for a batch job, and {job.title} is none.")
+    number = (settings.of_task(job.task[1]) if job.task else settings).job_id
+    with contextlib.closing(start(api, job, job.launcher, [*argv, str(number)], {}, None)) as command:
+        said = b"".join(data for _, data in command).decode(errors="replace").strip()
+    if said and command.exit_code:
+        raise InvalidJob(f"{job.name}: {said}")
+    return command.exit_code
+
+
 class RemoteCommand:
     """One thread iterates over (frames.OUTPUT | frames.ERROR, data), and then exit_code is set.
 

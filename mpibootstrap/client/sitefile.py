@@ -1,7 +1,9 @@
 """Finds and reads the site file, which says what partitions stand for and which claim is the workspace."""
 
+import json
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +72,13 @@ def find(given: str | None, backend: Backend, dry_run: Observer | None = None) -
         return None
 
 
+def partitions(site: Site | None) -> tuple[Mapping[str, Partition], str]:
+    """With the default one's name. Programs that ask Slurm expect at least one."""
+    return (
+        (site.partitions, site.default) if site and site.partitions else ({"default": Partition()}, "default")
+    )
+
+
 def published(api: Api, namespace: str) -> Site | None:
     """The namespace's own, or else the cluster's. One that the user may not read is not meant for them."""
     for place in dict.fromkeys((namespace, deployment.NAMESPACE)):
@@ -92,7 +101,7 @@ def parse(data: bytes, origin: str = "") -> Site:
     found = yaml_loader.parse(data)
     if len(found) != 1 or not isinstance(found[0], dict):
         raise InvalidJob("a site file is one YAML mapping, with version and partitions.")
-    given = found[0]
+    given, text = found[0], json.dumps(found[0], default=str)
     if isinstance(given.get("version"), int) and given["version"] != VERSION:
         raise InvalidJob(f"version is {show(given['version'])}, and this mpibootstrap reads only {VERSION}.")
     # `debug:` with nothing after it is a partition, or a type of GPU, with every default.
@@ -105,7 +114,7 @@ def parse(data: bytes, origin: str = "") -> Site:
     default = given.get("defaultPartition", next(iter(partitions), ""))
     if default and default not in partitions:
         raise InvalidJob(f"defaultPartition must be one of {', '.join(partitions)}, not {show(default)}.")
-    return Site(partitions, default, given.get("workspace", ""), given.get("files", ""), origin)
+    return Site(partitions, default, given.get("workspace", ""), given.get("files", ""), origin, text)
 
 
 def _fill(named: Any) -> list[Json]:

@@ -1,8 +1,8 @@
-"""Which jobs wait for which, so that a change of one gives the others a pass."""
+"""Which jobs wait for which, or for their tasks, so that a change of one gives the others a pass."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 from mpibootstrap.kube.cache import Key
 from mpibootstrap.model.dependencies import Sighting
@@ -15,15 +15,18 @@ class Dependents:
         # By the job that waits: each of the others, with its last state if it is deleted.
         self._awaited: dict[Key, dict[str, Sighting | None]] = {}
 
-    def follow(self, key: Key, names: Iterable[str]) -> dict[str, Sighting]:
-        """Returns what is known of those jobs. With no names, it forgets the job that waits."""
+    def follow(self, key: Key, names: Mapping[str, str]) -> dict[str, Sighting]:
+        """Returns what is known of those jobs. With no names, it forgets the job that waits.
+
+        names: each with the UID of its array, if it must be a task.
+        """
         with self._lock:
             before = self._awaited.pop(key, {})
             for name in before:
                 self._waiting[key[0], name].discard(key)
                 if not self._waiting[key[0], name]:
                     del self._waiting[key[0], name]
-            if awaited := {name: before.get(name) for name in names}:
+            if awaited := {name: _if_meant(before.get(name), array) for name, array in names.items()}:
                 self._awaited[key] = awaited
             for name in awaited:
                 self._waiting[key[0], name].add(key)
@@ -39,3 +42,8 @@ class Dependents:
                 self._awaited[key][other[1]] = self._awaited[key][other[1]] or last
         for key in keys:
             self._wake(key)
+
+
+def _if_meant(last: Sighting | None, array: str) -> Sighting | None:
+    """An earlier array's task of the same name is forgotten once it is gone."""
+    return last if not array or (last and last.task and last.task.array == array) else None

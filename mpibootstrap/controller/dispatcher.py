@@ -158,7 +158,7 @@ class Dispatcher:
         if stored is None or not self._leading():
             self._caches.pop(key, None)
             self.line.put(key, None)
-            self._dependents.follow(key, ())
+            self._dependents.follow(key, {})
             self._metrics.usage.set(key, ())
             return 0
         cache = self._caches.setdefault(key, JobCache())
@@ -173,7 +173,7 @@ class Dispatcher:
         current = self._reconciler.look(stored, around, cache)
         self._metrics.usage.set(key, pods)
         todo = current.plan
-        if not slow and (todo.create or todo.files.create or len(todo.deletions) > _FEW):
+        if not slow and (todo.create or todo.create_tasks or todo.files.create or len(todo.deletions) > _FEW):
             # It is planned again there, since the wait can be long.
             self._slow_lane.submit(self._guarded, key, lambda key: self._begin(key, slow=True))
             return None
@@ -193,4 +193,4 @@ class Dispatcher:
         if again and not cache.create_error and cache.expectations and cache.expectations.unfinished:
             return 0
         # A pass costs time in proportion to the pods, and so does the burst of changes that it can merge.
-        return min(1, 0.02 + len(current.view.pods) / 500)
+        return min(1, 0.02 + (len(current.view.pods) + len(current.view.others)) / 500)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpibootstrap.controller.actions import apply, create, workloads
+from mpibootstrap.controller.actions import apply, create, tasks, workloads
 from mpibootstrap.controller.expectations import PodExpectations
 from mpibootstrap.controller.plan import conditions, pod_state, startup, tallies
 from mpibootstrap.controller.plan.planner import plan
@@ -24,11 +24,11 @@ from mpibootstrap.kinds.registry import PARALLELJOB
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import EVENTS, PODS, Resource
-from mpibootstrap.model import names, requests, times
+from mpibootstrap.model import arrays, names, requests, times
 from mpibootstrap.model.dependencies import Sighting
 from mpibootstrap.model.spec import ControllerConfig, JobSpec, Json, RunPolicy
 from mpibootstrap.model.transfer_pod import LABEL_SUFFIX
-from mpibootstrap.protocol import reasons
+from mpibootstrap.protocol import indexes, reasons
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ class StoredJob(NamedTuple):
     wait: Wait | None = None
     # As a job that waits for this one sees it: now, and if it were deleted.
     sightings: tuple[Sighting, ...] = ()
-    # The jobs that it still waits for.
-    awaited: tuple[str, ...] = ()
+    # The jobs that it still waits for, as Dependents.follow takes them.
+    awaited: Mapping[str, str] = {}
 
     @classmethod
     def of(cls, obj: Json, kind: Kind = PARALLELJOB) -> "StoredJob | None":
@@ -62,11 +62,14 @@ class StoredJob(NamedTuple):
         meta.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
         text = json.dumps({**obj, "metadata": meta}, separators=(",", ":"))
         status = kind.status(obj)
-        sightings = tuple(Sighting.of(meta["uid"], status, deleted) for deleted in (False, True))
-        waits = kind is PARALLELJOB and not (status.timeline.began or status.finished)
-        awaited = (
-            tuple(each["name"] for each in obj["spec"].get("startAfter", {}).get("jobs", ())) if waits else ()
-        )
+        task = arrays.Task.of(obj, status) if kind is PARALLELJOB else None
+        sightings = tuple(Sighting.of(meta["uid"], status, deleted, task) for deleted in (False, True))
+        awaited: dict[str, str] = {}
+        if kind is PARALLELJOB and not (status.timeline.began or status.finished):
+            awaited = {each["name"]: "" for each in obj["spec"].get("startAfter", {}).get("jobs", ())}
+        if status.array:
+            live = indexes.parse(status.array.creating) | indexes.parse(status.array.active)
+            awaited |= {arrays.task_name(meta["name"], index): meta["uid"] for index in live}
         return cls(
             text, meta["resourceVersion"], status.phase, kind, Wait.of(meta, status), sightings, awaited
         )
@@ -217,6 +220,11 @@ class Reconciler:
             # After any other answer, or none, a pod may exist all the same.
             if cache.create_error and cache.create_error.reason != reasons.QUOTA_EXCEEDED:
                 cache.expectations = None
+        if todo.change_tasks:
+            tasks.change(api, JOBS, job.namespace, todo.change_tasks)
+        if todo.create_tasks:
+            refused = tasks.create(api, current.obj, todo.create_tasks)
+            cache.create_error = _with_retry(refused, cache.create_error, 0)
         if todo.inquire:
             cache.stall = self._inquire(job.namespace, todo.inquire)
         # Last, so that an outage of Kueue's webhook holds up nothing else.
@@ -226,7 +234,8 @@ class Reconciler:
             cache.queue_error = _with_retry(refused, cache.queue_error, todo.status.attempt, longest=60)
         elif workload:
             workloads.update(api, job, todo.workload, workload)
-        return bool(todo.create or todo.files.create or todo.inquire or (wanted and cache.queue_error))
+        refused_any = (wanted and cache.queue_error) or (todo.create_tasks and cache.create_error)
+        return bool(todo.create or todo.files.create or todo.inquire or refused_any)
 
     def _inquire(self, namespace: str, pod: PodState) -> startup.Stall:
         try:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.kinds import files_schema, start_after_schema, template
+from mpibootstrap.kinds import array_schema, files_schema, start_after_schema, template
 from mpibootstrap.kinds import paralleljob_schema as schema
 from mpibootstrap.kinds.kubeflow import kubeflow_roles
 from mpibootstrap.kinds.openapi import OPEN, conform, field, record, show
@@ -67,6 +67,7 @@ def to_spec(obj: Json, any_name: bool = False) -> JobSpec:
         labels=meta.get("labels", {}),
         run_policy=_run_policy(spec["runPolicy"]),
         start_after=start_after_schema.to_start_after(meta["name"], spec),
+        array=array_schema.to_array(meta["name"], spec),
         followed=requests.FOLLOWED in meta.get("annotations", {}),
     )
     resources.slots(job, job.roles[-1])

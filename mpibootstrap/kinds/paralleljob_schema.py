@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mpibootstrap.kinds import files_schema, start_after_schema, template
+from mpibootstrap.kinds import array_schema, files_schema, start_after_schema, template
 from mpibootstrap.kinds.kubeflow import kubeflow_schema
 from mpibootstrap.kinds.openapi import INT_OR_STRING, RULES, array, choice, field, integer, record
 from mpibootstrap.model.spec import MAX_NAME_LENGTH, MAX_NODES, Elastic, JobSpec, Json, RunPolicy
@@ -286,6 +286,7 @@ SPEC = record(
             "True unless the controller is installed with --no-isolate.",
         ),
         "files": files_schema.FILES,
+        "array": array_schema.ARRAY,
         "startAfter": start_after_schema.START_AFTER,
         "runPolicy": _RUN_POLICY,
         "kubeflow": kubeflow_schema.BLOCK,
@@ -300,6 +301,7 @@ SPEC = record(
             ),
             *map(_unchanged, FIXED_WHILE_ACTIVE),
             files_schema.FIXED,
+            array_schema.FIXED,
             start_after_schema.FIXED,
         ]
     },

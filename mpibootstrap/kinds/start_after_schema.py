@@ -1,9 +1,10 @@
 """spec.startAfter of a ParallelJob."""
 
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.kinds.openapi import array, choice, field, record, show
+from mpibootstrap.kinds.openapi import array, choice, field, integer, record, show
 from mpibootstrap.model import times
 from mpibootstrap.model.spec import Dependency, Json, StartAfter
+from mpibootstrap.protocol import indexes
 
 MAX_JOBS = 1000
 
@@ -11,7 +12,16 @@ _JOB = record(
     "",
     {
         "name": field("string", "A ParallelJob of this namespace.", minLength=1, maxLength=63),
-        "state": choice("What it must reach.", "Succeeded", "Failed", "Finished", "Started"),
+        "state": choice(
+            "What it must reach. Corresponding: each task of this array waits for the success of that "
+            "array's task with the same index.",
+            "Succeeded",
+            "Failed",
+            "Finished",
+            "Started",
+            "Corresponding",
+        ),
+        "task": integer("Of an array, only the task with this index.", 0, indexes.MAX_INDEX),
         "uid": field("string", "Only this job of that name counts. The client sets it.", maxLength=63),
     },
     required=["name"],
@@ -44,7 +54,8 @@ def to_start_after(name: str, spec: Json) -> StartAfter:
             f"spec.startAfter.time must be like 2027-01-31T16:00:00Z, not {show(given['time'])}."
         ) from None
     jobs = tuple(
-        Dependency(each["name"], each["state"], each.get("uid", "")) for each in given.get("jobs", ())
+        Dependency(each["name"], each["state"], each.get("uid", ""), each.get("task"))
+        for each in given.get("jobs", ())
     )
     if any(each.job == name and not each.uid for each in jobs):
         raise InvalidJob("spec.startAfter.jobs names the job itself, so it could never start.")

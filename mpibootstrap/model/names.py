@@ -25,6 +25,10 @@ def attempt_name(job: JobSpec, attempt: int) -> str:
 def metadata(job: JobSpec, name: str) -> Json:
     meta: Json = {"name": name, "namespace": job.namespace, "labels": {JOB_LABEL: job.name}}
     if job.uid:
-        owner = {"apiVersion": job.api_version, "kind": job.kind, "name": job.name, "uid": job.uid}
-        meta["ownerReferences"] = [{**owner, "controller": True, "blockOwnerDeletion": True}]
+        meta["ownerReferences"] = [owner(job.api_version, job.kind, job.name, job.uid)]
     return meta
+
+
+def owner(api_version: str, kind: str, name: str, uid: str) -> Json:
+    identity = {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}
+    return {**identity, "controller": True, "blockOwnerDeletion": True}

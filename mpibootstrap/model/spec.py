@@ -86,9 +86,18 @@ class RunPolicy:
 @dataclass(frozen=True)
 class Dependency:
     job: str
-    state: Literal["Started", "Succeeded", "Failed", "Finished"] = "Succeeded"
+    state: Literal["Started", "Succeeded", "Failed", "Finished", "Corresponding"] = "Succeeded"
     # Empty: whichever job has that name.
     uid: str = ""
+    # Of an array, only this task.
+    task: int | None = None
+
+
+@dataclass(frozen=True)
+class Array:
+    indexes: frozenset[int]
+    # The most tasks at a time.
+    parallelism: int | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +160,8 @@ class JobSpec:
     labels: dict[str, str] = field(default_factory=dict)
     run_policy: RunPolicy = field(default_factory=RunPolicy)
     start_after: StartAfter = field(default_factory=StartAfter)
+    # An array has no pods. Each of its tasks is a job of its own.
+    array: Array | None = None
     kubeflow: Kubeflow | None = None
     # What the manifest holds that has no effect.
     notes: tuple[str, ...] = ()

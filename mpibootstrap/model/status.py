@@ -67,6 +67,24 @@ class Timeline:
 
 
 @dataclass(frozen=True)
+class ArrayStatus:
+    """The indexes of the tasks in each state, such as 0-9,12."""
+
+    # They have no job yet.
+    waiting: str = ""
+    # Their jobs are being made, suspended. One that is missing is made again.
+    creating: str = ""
+    # Their jobs may run, and are never made again. Those of them whose command has begun are also in started.
+    active: str = ""
+    started: str = ""
+    succeeded: str = ""
+    failed: str = ""
+    cancelled: str = ""
+    # For each Corresponding job of startAfter: its tasks that succeeded, a semicolon, and those that failed.
+    corresponding: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class JobStatus:
     phase: Phase = "Pending"
     # One line: what the job waits for, or how it ended.
@@ -87,6 +105,7 @@ class JobStatus:
     queued_time: str = ""
     # The last known state of each job of startAfter, which may be deleted meanwhile.
     dependencies: tuple[str, ...] = ()
+    array: ArrayStatus | None = None
     # The UID of the Workload under which this attempt was admitted.
     workload: str = ""
     # Of the latest attempt that failed. It stays through a restart.
@@ -129,11 +148,11 @@ class JobStatus:
         return next((each for each in self.conditions if each.type == kind), None)
 
 
-def to_json(value: JobStatus | Failure | Timeline | Condition) -> Json:
+def to_json(value: JobStatus | ArrayStatus | Failure | Timeline | Condition) -> Json:
     data: Json = {}
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
-        if isinstance(item, Failure | Timeline):
+        if isinstance(item, ArrayStatus | Failure | Timeline):
             item = to_json(item)
         elif isinstance(item, tuple):
             item = [each if isinstance(each, str) else to_json(each) for each in item]
@@ -147,6 +166,10 @@ def from_json(data: Json) -> JobStatus:
     fields = _known(JobStatus, data)
     if "failure" in fields:
         fields["failure"] = Failure(**_known(Failure, fields["failure"]))
+    if "array" in fields:
+        tasks = _known(ArrayStatus, fields["array"])
+        tasks["corresponding"] = tuple(tasks.get("corresponding", ()))
+        fields["array"] = ArrayStatus(**tasks)
     fields["timeline"] = Timeline(**_known(Timeline, fields.get("timeline", {})))
     fields["conditions"] = tuple(
         Condition(**_known(Condition, each)) for each in fields.get("conditions", ())
@@ -160,7 +183,9 @@ def camel_case(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
-def _known(shape: type[JobStatus | Failure | Timeline | Condition], data: Json) -> dict[str, Any]:
+def _known(
+    shape: type[JobStatus | ArrayStatus | Failure | Timeline | Condition], data: Json
+) -> dict[str, Any]:
     names = {camel_case(field.name): field.name for field in dataclasses.fields(shape)}
     return {names[key]: value for key, value in data.items() if key in names and value is not None}
 

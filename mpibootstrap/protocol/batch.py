@@ -8,6 +8,8 @@ import json
 import zlib
 from typing import NamedTuple
 
+from mpibootstrap.protocol import indexes
+
 VERSION = 1
 VARIABLE = "MPIBOOTSTRAP_BATCH"
 # The container's command. The agent puts it on the PATH, and its arguments are the script's.
@@ -16,16 +18,25 @@ PROGRAM = "mpibootstrap-batch"
 MAX_BYTES = 120_000
 # As timeout(1) has it.
 TIME_LIMIT_CODE = 124
+# What Slurm puts for %a in a job that is no array.
+_NO_ARRAY_INDEX = 4294967294
+# Inside a job, these are our client's, from the job's image.
+CLIENT_COMMANDS = ("sbatch", "scancel", "squeue", "sacct", "sinfo")
+NEEDS_CLIENT = (
+    "a job can reach other jobs only if its image has mpibootstrap installed, and the template of its "
+    "partition has the serviceAccountName of an account that may create jobs"
+)
+# For that client: the name of the job that it runs in, and the --image that that was given.
+PARENT_VARIABLE, IMAGE_VARIABLE = "MPIBOOTSTRAP_PARENT_JOB", "MPIBOOTSTRAP_PARENT_IMAGE"
 # The old cluster's commands that do part of a script's work, with what to use instead.
 MISSING_COMMANDS = {
     **dict.fromkeys(
         ("aprun", "ibrun", "jsrun", "mpiexec_mpt", "mpirun_rsh", "poe", "runjob", "pbsdsh", "mpprun"),
         "it is a launcher of the old cluster. Use mpirun or srun",
     ),
-    **dict.fromkeys(
-        ("sbatch", "salloc", "qsub"), "a job cannot submit jobs. Submit with --wait, then the next"
-    ),
-    **dict.fromkeys(("scancel", "qdel"), "a job cannot cancel jobs. To end this one, exit the script"),
+    "sbatch": NEEDS_CLIENT,
+    **dict.fromkeys(("salloc", "qsub"), "a job can submit jobs only with sbatch"),
+    "qdel": "use scancel",
     "sgather": "it is not supported. Have srun copy the files to the submit folder",
 }
 
@@ -70,6 +81,32 @@ class Batch(NamedTuple):
     signal: int = 0
     signal_seconds: int = 60
     signal_script: bool = False
+    # An array's indexes. The job's ID is then the array's, until of_task.
+    array: str = ""
+    array_id: int = 0
+    array_index: int = 0
+    # An allocation that ends with its first exec, as for salloc.
+    single_use: bool = False
+    # For a job whose account may submit jobs: the site file's text, its --image, and whether the script does.
+    site: str = ""
+    image: str = ""
+    needs_client: bool = False
+
+    def of_task(self, index: int) -> "Batch":
+        own = indexes.job_id(self.job_id, self.array, index)
+        return self._replace(job_id=own, array_id=self.job_id, array_index=index)
+
+    def pattern_values(self) -> dict[str, str | int]:
+        """For slurm_syntax.file_name, as the script's own output has them."""
+        index = self.array_index if self.array_id else _NO_ARRAY_INDEX
+        of_array = {"A": self.array_id or self.job_id, "a": index, "b": index % 10}
+        of_job = {"j": self.job_id, "J": self.job_id, "n": 0, "t": 0}
+        return {**of_array, **of_job, "s": "batch", "x": self.job_name, "u": self.user}
+
+    @property
+    def title(self) -> str:
+        """What Slurm's commands call the job."""
+        return f"{self.array_id}_{self.array_index}" if self.array_id else str(self.job_id)
 
 
 def encode(batch: Batch) -> str:

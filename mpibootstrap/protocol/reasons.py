@@ -54,6 +54,7 @@ TIME_LIMIT = _failure("TimeLimit", "The job reached its `--time` or `timeLimitSe
 DEPENDENCY_NEVER_SATISFIED = _failure(
     "DependencyNeverSatisfied", "A job of `startAfter` ended in another way than it had to", NEVER
 )
+TASK_FAILED = _failure("TaskFailed", "A task of the array failed. The others ran on", NEVER)
 REQUEUED = _failure("Requeued", "The job ran `scontrol requeue`", ALWAYS)
 PODS_STUCK = _failure("PodsStuck", "A finalizer or a webhook kept an old pod for a start-up timeout", NEVER)
 UPLOAD_TIMEOUT = _failure("UploadTimeout", "The folder's upload broke off or took too long", NEVER)

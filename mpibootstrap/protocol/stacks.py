@@ -1,10 +1,11 @@
 """The ranks' stacks, with equal ones merged and the odd ones first. Pure."""
 
-import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from mpibootstrap.protocol import indexes
 
 _WAITS_FOR_PEERS = re.compile(r"(?i)mpi_|nccl|barrier|all_?(reduce|gather)|broadcast")
 
@@ -58,7 +59,7 @@ def merge(snapshots: Mapping[str, Any]) -> list[Group]:
 
 def headline(group: Group) -> str:
     """Such as "ranks 0-1,3: MPI_Barrier in main (train.py:40)"."""
-    ranks = [f"rank{'s' * (len(group.ranks) > 1)} {ranges(group.ranks)}"] if group.ranks else []
+    ranks = [f"rank{'s' * (len(group.ranks) > 1)} {indexes.text(group.ranks)}"] if group.ranks else []
     more = [f"{len(group.others) - 3} more"] if len(group.others) > 3 else []
     who = ", ".join([*ranks, *group.others[:3], *more])
     who += f" on {group.pods[0]}" if len(group.pods) == 1 else ""
@@ -79,10 +80,3 @@ def text(groups: Iterable[Group]) -> str:
             yield f"    {frame.function} ({frame.place})" if frame.place else f"  {frame.function}"
 
     return "\n".join("".join(f"{line}\n" for line in lines(each)) for each in groups)
-
-
-def ranges(numbers: Iterable[int]) -> str:
-    """0, 1 and 3 become 0-1,3."""
-    runs = itertools.groupby(enumerate(sorted(set(numbers))), lambda each: each[1] - each[0])
-    spans = ([number for _, number in run] for _, run in runs)
-    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

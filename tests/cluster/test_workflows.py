@@ -81,3 +81,36 @@ def test_a_job_that_requeues_itself_twice_finishes(cluster, new_claim, sbatch, t
     assert (status["phase"], status["attempt"], status["restarts"]) == ("Succeeded", 2, 0)
     run_in(cluster, tmp_path, "fetch", number)
     assert (tmp_path / "runs").read_text() == "run 0\nrun 1\nrun 2\n"
+
+
+def test_a_script_that_submits_needs_an_account_and_our_client(cluster, new_claim, tmp_path):
+    new_claim("team", claims.WORKSPACE)
+    image, line = cluster.image("busybox"), ["--wait", "--wrap", "echo began; sbatch next.sh"]
+
+    def said(pod):
+        done = run_in(
+            cluster, tmp_path, *claims.sbatch_flags(tmp_path / "site.yaml", image, pod), *line, check=False
+        )
+        assert done.returncode and "began" not in done.stdout
+        return done.stdout + done.stderr
+
+    assert "has the serviceAccountName of an account that may create jobs" in said({})
+    cluster.kubectl("create", "serviceaccount", "chain")
+    assert "service account chain may not create any" in said({"serviceAccountName": "chain"})
+    account = f"--serviceaccount={cluster.get('pvc', 'team')['metadata']['namespace']}:chain"
+    cluster.kubectl("create", "rolebinding", "chain", "--clusterrole=edit", account)
+    assert "needs mpibootstrap in its image" in said({"serviceAccountName": "chain"})
+
+
+def test_the_tasks_of_pbs_arrays_have_their_variables_and_files(cluster, new_claim, tmp_path):
+    new_claim("team", claims.WORKSPACE)
+    sbatch = claims.sbatch_flags(tmp_path / "site.yaml", cluster.image("busybox"))
+    for directive, variable, name in (
+        ("-J 2-4:2", "PBS_ARRAY_INDEX", "pro.o{}.4"),
+        ("-t 4", "PBS_ARRAYID", "torque.o{}-4"),
+    ):
+        script = (
+            f"#!/bin/sh\n#PBS {directive} -j oe -N {name.partition('.')[0]}\necho ${variable} $PBS_JOBID\n"
+        )
+        number = run_in(cluster, tmp_path, *sbatch, "--wait", "--parsable", input=script).stdout.strip()
+        assert (tmp_path / name.format(number)).read_text() == f"4 {number}[4].mpibootstrap\n"

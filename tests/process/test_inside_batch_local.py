@@ -94,7 +94,7 @@ mpirun -H old-node hostname"""
 
 @pytest.mark.parametrize("line", ["srun $FLAG true", "$OLD true", "scontrol requeue 8", "mpirun -H old true"])
 def test_a_script_that_goes_on_without_what_it_asked_for_does_not_succeed(line, tmp_path):
-    script = f"FLAG=--pty OLD=aprun\n{line}\necho went on"
+    script = f"FLAG=--task-prolog=x OLD=aprun\n{line}\necho went on"
     result = run(steps.local(script, scheduler="pbs", output="out"))
     assert result.returncode == 1 and "went on\n" in result.stdout
     assert "exited 0, but went on without" in (tmp_path / "out").read_text()

@@ -47,7 +47,7 @@ def test_flags_in_every_spelling_and_the_commands_own_stay_its():
         ("--ntask 2 x", "could mean"),
         ("--task-prolog=p x", "--task-prolog is not supported"),
         ("-Z x", "-Z is not supported"),
-        ("--pty bash", "mpibootstrap exec"),
+        ("-n2 --pty ./a.out", "only one task"),
         ("-m plane=2 x", "block or cyclic"),
         ("-n1 a : -n2 b", "several parts"),
         ("-w a[1-999999999] x", "more than"),

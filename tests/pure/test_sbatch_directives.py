@@ -91,8 +91,10 @@ def test_the_time_limit_is_the_pods_to_enforce(script, seconds):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        (slurm("--array=1-10"), "one job for each index"),
-        (slurm("-d aftercorr:12"), "the kinds are"),
+        (slurm("--array=10-1"), "runs backwards"),
+        (slurm("--array=0-999999999"), "10,000 tasks"),
+        (slurm("--array=1-4%x"), "after %"),
+        (slurm("-d afterburstbuffer:12"), "the kinds are"),
         (slurm("hetjob"), "heterogeneous"),
         (slurm("--begin=soon"), "now+1hour"),
         (slurm("--nodez=2"), "Is --nodes meant?"),
@@ -122,8 +124,7 @@ def test_the_time_limit_is_the_pods_to_enforce(script, seconds):
         (slurm("-D missing"), "no such folder"),
         (slurm("-o ."), "it is a folder"),
         (slurm("--container-image=/images/a.sqsh"), "registry"),
-        (pbs("-J 1-4"), "arrays"),
-        (pbs("-t 1-4"), "arrays"),
+        (pbs("-J 1-4:0"), "give indexes"),
         (pbs("-W depend=beforeok:1"), "the kinds are"),
         (pbs("-I"), "alloc"),
         (pbs("-l select=1:ncpus=1+4:ncpus=8"), "alike"),

@@ -92,7 +92,9 @@ def test_what_is_not_supported_is_refused_wherever_it_stands(form, command):
         ("echo 'then $(sbatch next.sh)\nsbatch last.sh'", 0, 0),
         ("srun $FLAGS ./a.out --pty; srun -n$N --$MORE ./a.out; srun --multi-prog x.conf", 0, 0),
         ("if command -v aprun; then aprun ./a.out; else srun ./a.out; fi", 0, 1),
-        ("squeue -j $SLURM_JOB_ID; scontrol show node", 0, 2),
+        ("squeue -j $SLURM_JOB_ID; scontrol show node; sacct", 0, 2),
+        ("left=$(squeue -h -j $SLURM_JOB_ID -o %L); scancel $SLURM_JOB_ID", 0, 0),
+        ("qos=$(squeue -h -j $SLURM_JOB_ID -o %q); scancel 12", 2, 0),
         ("left=$(squeue -h -o %L); cpus=$(scontrol show node | grep CPU)", 2, 0),
     ],
 )

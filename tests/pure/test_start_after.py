@@ -70,10 +70,12 @@ def test_it_waits_for_a_job_to_be_made_for_its_ranks_to_stop_and_for_the_time():
 def test_a_deleted_jobs_last_state_is_kept_for_those_that_wait():
     woken = []
     dependents = Dependents(lambda key: None, woken.append)
-    assert dependents.follow(("ns", "b"), ["a"]) == {}
+    assert dependents.follow(("ns", "b"), {"a": ""}) == {}
     dependents.changed(("ns", "a"), Sighting("u", "Succeeded"))
-    assert dependents.follow(("ns", "b"), ["a"]) == {"a": ("u", "Succeeded")} and woken == [("ns", "b")]
-    dependents.follow(("ns", "b"), ())
+    assert dependents.follow(("ns", "b"), {"a": ""}) == {"a": Sighting("u", "Succeeded")} and woken == [
+        ("ns", "b")
+    ]
+    dependents.follow(("ns", "b"), {})
     dependents.changed(("ns", "a"))
     assert woken == [("ns", "b")]
 
@@ -98,7 +100,16 @@ def test_dependencies_are_read_as_slurm_and_pbs_write_them():
         ("12", "Succeeded"),
         ("13", "Succeeded"),
     ]
-    for bad in ("afterok:", "afterok", "after:1+5", "aftercorr:1", "afterok:1_2", "after:1,after:2?after:3"):
+    assert reading.dependency("aftercorr:1,afterok:2_3:4_*").jobs == [
+        ("1", "Corresponding"),
+        ("2_3", "Succeeded"),
+        ("4", "Succeeded"),
+    ]
+    assert reading.pbs_dependency("afterokarray:12[].pbs,afterany:13[4].pbs").jobs == [
+        ("12", "Succeeded"),
+        ("13_4", "Finished"),
+    ]
+    for bad in ("afterok:", "afterok", "after:1+5", "afterok:1_x", "after:1,after:2?after:3"):
         with pytest.raises(ValueError):
             reading.dependency(bad)
 

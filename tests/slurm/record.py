@@ -85,14 +85,18 @@ def answer(case):
     if done.returncode:
         print(f"{case.name}: {done.stderr.strip()}", flush=True)
         return None
-    job_id, over = (
-        int(done.stdout),
-        r"(?s)JobState=(?:COMPLETED|FAILED).*ExitCode=(\d+)|Reason=(Partition|BadCons)",
-    )
-    end = until(lambda: re.search(over, shell(f"scontrol show job {job_id}")), case.name)
+    job_id = int(done.stdout)
+
+    def ends():
+        """One for each task of an array."""
+        over = r"JobState=(?:COMPLETED|FAILED).*ExitCode=(\d+)|Reason=(?:Partition|BadCons)"
+        found = [re.search(over, line) for line in shell(f"scontrol -o show job {job_id}").splitlines()]
+        return all(found) and [each[1] for each in found]
+
+    codes = until(ends, case.name)
     shell(f"scancel --quiet {job_id}")
     until(lambda: not shell(f"squeue -h -j {job_id}"), f"the nodes of {case.name}")
-    return None if end[2] else case.result(folder, job_id, end[1])
+    return None if None in codes else case.result(folder, job_id, max(map(int, codes)))
 
 
 def record(chosen):

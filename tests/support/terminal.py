@@ -33,6 +33,9 @@ class Terminal:
         self.process.wait()
         os.close(self._ours)
 
+    def type(self, text):
+        os.write(self._ours, text.encode())
+
     def press_ctrl_c(self):
         os.write(self._ours, b"\x03")
 

@@ -755,6 +755,22 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                 required:
                 - path
+              array:
+                type: object
+                description: Runs the job once for each index, as a job NAME-INDEX with the variable MPIBOOTSTRAP_ARRAY_INDEX.
+                properties:
+                  indexes:
+                    type: string
+                    description: Such as 0-9, 1,3,5 or 0-99:4. At most 10,000 of them.
+                    minLength: 1
+                    maxLength: 16384
+                  parallelism:
+                    type: integer
+                    description: The most tasks at a time. It can change while the array runs.
+                    minimum: 1
+                    maximum: 2147483647
+                required:
+                - indexes
               startAfter:
                 type: object
                 description: Holds the first attempt back. The job has no pods and no place in a queue meanwhile.
@@ -772,13 +788,19 @@ spec:
                           maxLength: 63
                         state:
                           type: string
-                          description: What it must reach.
+                          description: 'What it must reach. Corresponding: each task of this array waits for the success of that array''s task with the same index.'
                           enum:
                           - Succeeded
                           - Failed
                           - Finished
                           - Started
+                          - Corresponding
                           default: Succeeded
+                        task:
+                          type: integer
+                          description: Of an array, only the task with this index.
+                          minimum: 0
+                          maximum: 4000000
                         uid:
                           type: string
                           description: Only this job of that name counts. The client sets it.
@@ -1337,6 +1359,9 @@ spec:
             - rule: 'has(self.files) ? has(oldSelf.files) && self.files.path == oldSelf.files.path && (has(self.files.claimName) ? self.files.claimName : '''') == (has(oldSelf.files.claimName) ? oldSelf.files.claimName : '''') && (has(self.files.workspace) ? self.files.workspace : '''') == (has(oldSelf.files.workspace) ? oldSelf.files.workspace : '''') : !has(oldSelf.files)'
               message: cannot be added or removed, and its path and claims cannot change; make the job again
               fieldPath: .files
+            - rule: 'has(self.array) ? has(oldSelf.array) && self.array.indexes == oldSelf.array.indexes : !has(oldSelf.array)'
+              message: cannot be added or removed, and its indexes cannot change; make the job again
+              fieldPath: .array
             - rule: '!has(self.startAfter) || !has(self.startAfter.jobs) || (has(oldSelf.startAfter) && has(oldSelf.startAfter.jobs) && self.startAfter.jobs == oldSelf.startAfter.jobs)'
               message: can be removed, but its jobs cannot be added or changed
               fieldPath: .startAfter
@@ -1368,6 +1393,27 @@ spec:
                 type: array
                 items:
                   type: string
+              array:
+                type: object
+                properties:
+                  waiting:
+                    type: string
+                  creating:
+                    type: string
+                  active:
+                    type: string
+                  started:
+                    type: string
+                  succeeded:
+                    type: string
+                  failed:
+                    type: string
+                  cancelled:
+                    type: string
+                  corresponding:
+                    type: array
+                    items:
+                      type: string
               workload:
                 type: string
               failure:

@@ -40,6 +40,13 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - ''
   resources:
   - pods
@@ -267,6 +274,13 @@ rules:
   - paralleljobs/finalizers
   verbs:
   - update
+- apiGroups:
+  - mpibootstrap.dev
+  resources:
+  - paralleljobs
+  verbs:
+  - create
+  - patch
 - apiGroups:
   - ''
   resources:

@@ -9,9 +9,6 @@ from mpibootstrap.agent.container.runfolder import RunFolder
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.protocol.batch import Batch
 
-# What Slurm puts for %a in a job that is no array.
-_NO_ARRAY_INDEX = 4294967294
-
 
 class Node(NamedTuple):
     name: str
@@ -31,12 +28,11 @@ class Allocation(NamedTuple):
     address: str
     grace_period: int
 
+    def is_named(self, given: str | None) -> bool:
+        return given in (str(self.batch.job_id), self.batch.title)
+
     def pattern_values(self) -> dict[str, str | int]:
-        """For slurm_syntax.file_name, as the script's own output has them."""
-        job = self.batch
-        of_job: dict[str, str | int] = {"j": job.job_id, "J": job.job_id, "A": job.job_id, "s": "batch"}
-        of_job |= {"a": _NO_ARRAY_INDEX, "x": job.job_name, "u": job.user}
-        return of_job | {"N": self.here, "n": 0, "t": 0}
+        return self.batch.pattern_values() | {"N": self.here}
 
 
 def spread(tasks: int, nodes: int) -> list[int]:
@@ -47,9 +43,19 @@ def script_path(folder: RunFolder) -> str:
     return f"{folder.path}/job_script"
 
 
+def runner_path(folder: RunFolder) -> str:
+    """Holds the ID of the process that runs the script."""
+    return f"{folder.private}/runner.pid"
+
+
+def site_path(folder: RunFolder) -> str:
+    return f"{folder.private}/site.yaml"
+
+
 def save(folder: RunFolder, allocation: Allocation) -> None:
     runfolder.write(script_path(folder), allocation.batch.script, 0o700)
-    brief = allocation._replace(batch=allocation.batch._replace(script=""))
+    brief = allocation._replace(batch=allocation.batch._replace(script="", site=""))
+    runfolder.write(site_path(folder), allocation.batch.site)
     runfolder.write(f"{folder.private}/allocation.json", json.dumps(brief))
 
 

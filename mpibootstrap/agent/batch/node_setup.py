@@ -13,7 +13,7 @@ from mpibootstrap.agent.control.peers import Peer, short
 from mpibootstrap.agent.errors import AgentError
 from mpibootstrap.agent.process import binaries
 from mpibootstrap.agent.ssh.environment import THREADS_VARIABLE, Variables
-from mpibootstrap.protocol import batch
+from mpibootstrap.protocol import batch, indexes
 from mpibootstrap.protocol.batch import Batch
 from mpibootstrap.protocol.settings import Settings
 
@@ -68,7 +68,7 @@ def prepare(
     runfolder.write(node_file, "".join(f"{node.name}\n" * node.tasks for node in nodes), 0o644)
     if settings.service:
         _publish_names([peer for peer in peers if peer is not own])
-    _write_programs(folder, given)
+    _write_programs(folder, given, bool(job.site))
     result = {
         **variables.defaults(job),
         **given,
@@ -92,7 +92,8 @@ def prelude_path(folder: RunFolder) -> str:
 
 def _read(given: Variables) -> Batch:
     try:
-        return batch.decode(given[batch.VARIABLE])
+        job = batch.decode(given[batch.VARIABLE])
+        return job.of_task(int(given.get(indexes.VARIABLE, ""))) if job.array else job
     except ValueError as error:
         raise AgentError(f"cannot read the batch job in {batch.VARIABLE}: {error}.") from None
 
@@ -105,11 +106,15 @@ def _publish_names(peers: list[Peer]) -> None:
             runfolder.append("/etc/hosts", lines)
 
 
-def _write_programs(folder: RunFolder, given: Variables) -> None:
+def _write_programs(folder: RunFolder, given: Variables, has_account: bool) -> None:
     modes = {batch.PROGRAM: "script", "srun": "srun", "scontrol": "scontrol", "sbcast": "sbcast"}
     modes |= {f"mpibootstrap-{mode}": mode for mode in ("task", "exec", "serve", "kill")}
     for name, mode in modes.items():
         folder.add_program(name, f'exec {shlex.join(binaries.agent(full=True))} --batch-{mode} "$@"\n')
+    for name in batch.CLIENT_COMMANDS if has_account else ("squeue", "scancel"):
+        folder.add_program(
+            name, f'exec {shlex.join(binaries.agent(full=True))} --batch-command {name} "$@"\n'
+        )
     for name in ("module", "ml"):
         if not binaries.which(name, given["PATH"]):
             folder.add_program(name, shells.MODULE_SCRIPT)

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Sequence
 
-from mpibootstrap.agent.batch import allocation, node_setup, shells
+from mpibootstrap.agent.batch import allocation, job_commands, node_setup, shells
 from mpibootstrap.agent.batch.allocation import Allocation
 from mpibootstrap.agent.container import runfolder
 from mpibootstrap.agent.container.runfolder import RunFolder
@@ -24,6 +24,8 @@ from mpibootstrap.protocol import batch, layout, reasons, slurm_syntax
 from mpibootstrap.protocol.report import Report
 
 _POLL_SECONDS = 0.05
+# A client outlasts an outage of the API server for this long.
+_UNUSED_SECONDS = 300
 
 
 def main(arguments: list[str]) -> int:
@@ -44,11 +46,17 @@ def main(arguments: list[str]) -> int:
         if job.batch.time_limit:
             variables["SLURM_JOB_END_TIME"] = str(now + job.batch.time_limit)
     events = Events()
+    runfolder.write(allocation.runner_path(folder), str(os.getpid()))
     if not (text := runfolder.read(allocation.script_path(folder))):
-        exec_socket.hold_open(folder, variables)
-        return _Watch(job, folder, events, None, {}).finish()
+        return _Watch(job, folder, events, None, {}, exec_socket.hold_open(folder, variables)).finish()
     files = _open_outputs(job, int(variables.get("MPIBOOTSTRAP_ATTEMPT", 0)))
     try:
+        if job.batch.needs_client and not job_commands.find_client(variables):
+            # Now, and not once the script has run for days.
+            raise AgentError(
+                "the script submits or asks about other jobs, which needs mpibootstrap in its image. "
+                "Install it there with pip."
+            )
         _open_input(job)
         command = Command(_command(text, arguments, folder, variables), variables, files)
     except AgentError as failure:
@@ -128,7 +136,10 @@ class _Watch:
         events: Events,
         script: Command | None,
         files: dict[int, int],
+        sessions: Sequence[int] = (),
     ) -> None:
+        """sessions: the processes that exec starts in an allocation, as they come."""
+        self._sessions = sessions
         self._job, self._folder, self._events, self._script, self._files = job, folder, events, script, files
         self._code: int | None = None
         self._expired = False
@@ -139,6 +150,9 @@ class _Watch:
                 early = min(job.batch.signal_seconds, limit - 1)
                 self._alarms.append((events.after(limit - early), self._warn))
             self._alarms.append((events.after(limit), self._expire))
+        if job.batch.single_use:
+            self._alarms.append((events.after(_UNUSED_SECONDS), self._end_if_unused))
+            self._alarms.sort(key=lambda alarm: alarm[0])
 
     def finish(self) -> int:
         while self._code is None:
@@ -159,8 +173,19 @@ class _Watch:
     def _on(self, event: object) -> None:
         if self._script and isinstance(event, Signal):
             self._script.signal(event.number)
-        elif self._script and isinstance(event, Exited) and event.pid == self._script.pid:
+        elif isinstance(event, Exited) and event.pid == self._main_pid():
             self._code = event.code
+
+    def _main_pid(self) -> int | None:
+        """The process with which the job ends."""
+        if self._script:
+            return self._script.pid
+        return self._sessions[0] if self._job.batch.single_use and self._sessions else None
+
+    def _end_if_unused(self) -> None:
+        if not self._sessions:
+            log("the salloc or srun that asked for this job is gone")
+            self._code = 1
 
     def _warn(self) -> None:
         if self._script and self._job.batch.signal_script:

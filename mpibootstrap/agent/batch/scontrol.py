@@ -3,15 +3,15 @@
 import socket
 import sys
 
-from mpibootstrap.agent.batch import allocation
+from mpibootstrap.agent.batch import allocation, job_commands
 from mpibootstrap.agent.batch.allocation import Allocation, Node
 from mpibootstrap.agent.container import runfolder
 from mpibootstrap.agent.control import local_socket
 from mpibootstrap.deadline import Deadline
-from mpibootstrap.protocol import reasons, slurm_syntax
+from mpibootstrap.protocol import reasons, slurm_syntax, slurm_tables
 from mpibootstrap.protocol.report import Report
 
-UNSUPPORTED = "there is no Slurm controller here. Only requeue, and show hostnames, hostlist or job work"
+UNSUPPORTED = "inside a job it can only show hostnames and hostlist, and show or requeue that job"
 # Longer than a cluster's DNS keeps an answer, commonly 30 s.
 _DNS_SECONDS = 40
 
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
     if not subject:
         return allocation.refuse(folder, f"scontrol {' '.join(arguments[:1])}: {UNSUPPORTED}")
     if subject == "requeue":
-        if text != str(job.batch.job_id):
+        if not job.is_named(text):
             return allocation.refuse(
                 folder, f"scontrol requeue {text}: a job can requeue only itself, by $SLURM_JOB_ID"
             )
@@ -52,11 +52,9 @@ def main(arguments: list[str]) -> int:
             everyone = slurm_syntax.compress([node.name for node in job.nodes])
             lines = _usable(slurm_syntax.expand(text or given.get("SLURM_JOB_NODELIST", everyone)), job)
         elif subject in ("hostlist", "hostlistsorted"):
-            names = slurm_syntax.expand(_read(text) if text.startswith("/") else text)
-            in_order = sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name))
-            lines = [slurm_syntax.compress(in_order if subject.endswith("sorted") else names)]
-        elif subject == "job":
-            lines = _describe(job, allocation.script_path(folder), given.get("SLURM_SUBMIT_DIR", ""))
+            lines = [host_list(subject, text)]
+        elif subject == "job" and (not text or job.is_named(text)):
+            lines = slurm_tables.record(job_commands.fields(job, folder, given))
         else:
             raise ValueError(UNSUPPORTED)
     except ValueError as error:
@@ -93,16 +91,7 @@ def _resolves(node: Node) -> bool:
         return False
 
 
-def _describe(job: Allocation, script: str, submit_dir: str) -> list[str]:
-    batch, nodes = job.batch, job.nodes
-    limit = slurm_syntax.clock(batch.time_limit) if batch.time_limit else "UNLIMITED"
-    return [
-        f"JobId={batch.job_id} JobName={batch.job_name}",
-        f"   JobState=RUNNING TimeLimit={limit} Partition={batch.partition or '(null)'}",
-        f"   NodeList={slurm_syntax.compress([node.name for node in nodes])}",
-        f"   BatchHost={job.here}",
-        f"   NumNodes={len(nodes)} NumCPUs={sum(node.cpus for node in nodes)} "
-        f"NumTasks={sum(node.tasks for node in nodes)} CPUs/Task={batch.cpus_per_task or 1}",
-        f"   Command={script}",
-        f"   WorkDir={batch.workdir or submit_dir}",
-    ]
+def host_list(subject: str, text: str) -> str:
+    names = slurm_syntax.expand(_read(text) if text.startswith("/") else text)
+    in_order = sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name))
+    return slurm_syntax.compress(in_order if subject.endswith("sorted") else names)

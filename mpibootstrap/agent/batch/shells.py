@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from mpibootstrap.protocol import batch
 
 _READS_THE_PRELUDE = re.compile(r"(da|a|k|mk|z)?sh")
+_OURS = "srun | scontrol | sbcast | squeue | scancel | module | ml"
 
 # Stands in where the image has no module system.
 MODULE_SCRIPT = """\
@@ -33,7 +34,7 @@ def prelude(bin_dir: str, refusals: str, path: str, modules: str, earlier: str) 
         "fi",
         # For a script that sets its PATH from scratch.
         "command_not_found_handle() {",
-        f'  case $1 in srun | scontrol | sbcast | module | ml) {bin_dir}/"$@"; return ;; esac',
+        f'  case $1 in {_OURS}) {bin_dir}/"$@"; return ;; esac',
         f'  case $1 in {" | ".join(batch.MISSING_COMMANDS)}) echo "$1 is not supported" >>{refusals} ;; esac',
         '  echo "${0##*/}: $1: command not found" >&2',
         "  return 127",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mpibootstrap.agent.batch.allocation import Allocation
 from mpibootstrap.agent.ssh.environment import THREADS_VARIABLE, Variables
-from mpibootstrap.protocol import slurm_syntax
+from mpibootstrap.protocol import indexes, slurm_syntax
 from mpibootstrap.protocol.batch import Batch
 
 # Each MPI takes a scheduler's variables as an order to use that scheduler's hosts and daemons.
@@ -39,7 +39,26 @@ def _gpus(batch: Batch) -> str:
 
 def of_job(job: Allocation, submit_dir: str, node_file: str) -> Variables:
     found = _pbs(job, submit_dir, node_file) if job.batch.scheduler == "pbs" else _slurm(job, submit_dir)
+    found |= _of_array(job.batch) if job.batch.array_id else {}
     return {name: str(value) for name, value in found.items() if value not in (None, "")}
+
+
+def _of_array(batch: Batch) -> dict[str, object]:
+    if batch.scheduler == "pbs":
+        return {
+            "PBS_JOBID": f"{batch.array_id}[{batch.array_index}].mpibootstrap",
+            "PBS_ARRAY_ID": f"{batch.array_id}[].mpibootstrap",
+            **dict.fromkeys(("PBS_ARRAY_INDEX", "PBS_ARRAYID"), batch.array_index),
+        }
+    every = indexes.parse(batch.array)
+    return {
+        "SLURM_ARRAY_JOB_ID": batch.array_id,
+        "SLURM_ARRAY_TASK_ID": batch.array_index,
+        "SLURM_ARRAY_TASK_COUNT": len(every),
+        "SLURM_ARRAY_TASK_MIN": min(every),
+        "SLURM_ARRAY_TASK_MAX": max(every),
+        "SLURM_ARRAY_TASK_STEP": indexes.step(batch.array),
+    }
 
 
 def _slurm(job: Allocation, submit_dir: str) -> dict[str, object]:

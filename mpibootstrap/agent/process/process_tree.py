@@ -49,9 +49,9 @@ def _is_torchrun(words: list[str]) -> bool:
     )
 
 
-def tree(with_exec: bool = False) -> list[ProcessNode]:
+def tree(with_exec: bool = False, root: int | None = None) -> list[ProcessNode]:
     """What a user has started with exec in a job that has a command of its own is no part of that job."""
-    me = psutil.Process()
+    me = psutil.Process(root)
     nodes: dict[int, ProcessNode] = {}
     parents: dict[int, int] = {}
     sessions = set()

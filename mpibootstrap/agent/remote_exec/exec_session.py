@@ -71,4 +71,4 @@ def main(arguments: list[str]) -> int:
     # connection, and lose the output that it has not read yet.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     command.abandoned.wait()
-    return 0
+    return faults.shell_code(code)

@@ -34,17 +34,20 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def hold_open(folder: RunFolder, variables: Variables) -> None:
+def hold_open(folder: RunFolder, variables: Variables) -> list[int]:
+    """Returns a list to which each session's process ID is added."""
     import threading
 
+    sessions: list[int] = []
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(_path(folder))
     listener.listen(128)
     program = f"{folder.bin}/mpibootstrap-serve"
-    threading.Thread(target=_admit, args=(listener, program, variables), daemon=True).start()
+    threading.Thread(target=_admit, args=(listener, program, variables, sessions), daemon=True).start()
+    return sessions
 
 
-def _admit(listener: socket.socket, program: str, variables: Variables) -> None:
+def _admit(listener: socket.socket, program: str, variables: Variables, sessions: list[int]) -> None:
     while True:
         connection, _ = listener.accept()
         streams: list[int] = []
@@ -53,14 +56,16 @@ def _admit(listener: socket.socket, program: str, variables: Variables) -> None:
             streams = socket.recv_fds(connection, 1, 2)[1]
             for descriptor in streams:
                 os.set_inheritable(descriptor, False)
-            start_session([program], variables, connection, streams)
+            sessions.append(start_session([program], variables, connection, streams))
         for descriptor in streams:
             os.close(descriptor)
 
 
 def start_session(
     argv: list[str], variables: Variables, connection: socket.socket, streams: list[int]
-) -> None:
+) -> int:
     given = enumerate([*streams, 2, connection.fileno()])
     actions = [(os.POSIX_SPAWN_DUP2, descriptor, target) for target, descriptor in given]
-    os.posix_spawn(argv[0], argv, variables, file_actions=actions, setsigdef=binaries.IGNORED_BY_PYTHON)
+    return os.posix_spawn(
+        argv[0], argv, variables, file_actions=actions, setsigdef=binaries.IGNORED_BY_PYTHON
+    )

@@ -65,7 +65,7 @@ def decide(facts: RunFacts) -> tuple[int, Report]:
         elif (
             facts.ranks_interrupted
             or facts.interruption.member
-            or facts.interruption.reason == reasons.REQUEUED
+            or facts.interruption.reason in (reasons.REQUEUED, reasons.CANCELLED)
         ):
             # Whatever mpirun says, the work is not done.
             code = 128 + signal.SIGTERM

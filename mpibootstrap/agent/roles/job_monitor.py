@@ -159,7 +159,7 @@ class JobMonitor:
             self._stragglers = self._after(_STRAGGLER_SECONDS)
 
     def _note(self, fault: Fault) -> None:
-        if fault.report.reason == reasons.REQUEUED:
+        if fault.report.reason in (reasons.REQUEUED, reasons.CANCELLED):
             # It also holds for a script that has ended since, or that asks as its time runs out.
             if self._interruption and self._interruption.reason == reasons.TIME_LIMIT:
                 self._interruption = None

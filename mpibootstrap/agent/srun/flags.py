@@ -14,7 +14,7 @@ _OBEYED = """
     n:ntasks= N:nodes= ntasks-per-node= tasks-per-node= c:cpus-per-task= w:nodelist= x:exclude= r:relative=
     m:distribution= l:label u:unbuffered o:output= e:error= i:input= open-mode= D:chdir= export= mpi= t:time=
     K:kill-on-bad-exit? W:wait= overlap O:overcommit s:oversubscribe Q:quiet multi-prog gres= G:gpus=
-    gpus-per-node= gpus-per-task= ntasks-per-gpu= gpu-bind= h:help usage V:version
+    gpus-per-node= gpus-per-task= ntasks-per-gpu= gpu-bind= pty h:help usage V:version
 """
 # The pod has these fixed already, or they concern only a scheduler.
 _IGNORED = """
@@ -39,7 +39,6 @@ _FROM_VARIABLES = {
     "SLURM_UNBUFFEREDIO": "unbuffered",
 }
 _ADVICE = {
-    "pty": "For a terminal, use mpibootstrap exec, and ssh from there",
     "container": "The job already runs in a container: give the image to sbatch with --image",
 }
 
@@ -87,6 +86,7 @@ class Request(NamedTuple):
     kill_on_bad_exit: bool = False
     # The first word of argv is then the file of commands.
     multi_prog: bool = False
+    pty: bool = False
 
 
 def split(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -147,6 +147,9 @@ def request(flags: Mapping[str, str], argv: list[str], variables: Mapping[str, s
         raise Unsupported(f"--distribution={order} is not supported. Use block or cyclic")
     if given.get("open-mode", "append") not in ("append", "truncate"):
         raise ValueError("--open-mode is append or truncate")
+    one_task = given.get("ntasks", variables.get("SLURM_NTASKS", variables.get("SLURM_NNODES", "1"))) == "1"
+    if on("pty") and not one_task and not _is_interactive_shell(argv):
+        raise Unsupported("--pty runs only one task here. Give -n1, or use it for a shell")
     if flags.keys() & {"gres", "gpus", "gpus-per-node"} and "gpus-per-task" not in flags:
         given.pop("gpus-per-task", None)
     return Request(
@@ -176,7 +179,13 @@ def request(flags: Mapping[str, str], argv: list[str], variables: Mapping[str, s
         wait=number("wait", 0) or 0,
         kill_on_bad_exit=on("kill-on-bad-exit"),
         multi_prog=on("multi-prog"),
+        pty=on("pty"),
     )
+
+
+def _is_interactive_shell(argv: list[str]) -> bool:
+    """In Slurm, the other tasks' shells have no input and end at once."""
+    return bool(re.fullmatch(r"(\S*/)?\w*sh( (-[il]+|--\w+))*", " ".join(argv)))
 
 
 def _node_range(text: str) -> tuple[int, int]:

@@ -3,9 +3,11 @@
 import functools
 import os
 import resource
+import shlex
 import signal
 import textwrap
 from collections.abc import Sequence
+from typing import NoReturn
 
 from mpibootstrap._version import VERSION
 from mpibootstrap.agent.batch import allocation, variables
@@ -64,12 +66,26 @@ def _information(chosen: dict[str, str]) -> str:
     return _MPI_TYPES if chosen.get("mpi") == "list" else ""
 
 
+def _with_terminal(request: Request, job: Allocation, given: Variables) -> NoReturn:
+    """The first task takes our place, and so has our terminal."""
+    names = [node.name for node in job.nodes]
+    if (name := next(iter(request.required), names[0])) not in names:
+        raise ValueError(f"{name} is no node of this job")
+    own = variables.of_task(0, names.index(name), name, [0])
+    if name == job.here:
+        executables.execve(request.argv, given | own)
+    line = shlex.join(["env", *map("=".join, own.items()), *request.argv])
+    executables.execve(["ssh", "-t", name, f"cd {shlex.quote(os.getcwd())} && exec {line}"], given)
+
+
 def _run(request: Request, job: Allocation, folder: RunFolder, given: Variables) -> int:
     if request.chdir:
         try:
             os.chdir(request.chdir)
         except OSError as error:
             raise ValueError(f"cannot change to {request.chdir}: {error.strerror}") from None
+    if request.pty:
+        _with_terminal(request, job, given)
     number, everywhere = _reserve(request, job, folder, given)
     nodes = [node for node, share in zip(job.nodes, everywhere, strict=True) if share.tasks]
     shares = [share for share in everywhere if share.tasks]

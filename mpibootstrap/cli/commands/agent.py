@@ -25,6 +25,7 @@ variables:
 _MODES = {
     "--batch-script": "batch.runner",
     "--batch-scontrol": "batch.scontrol",
+    "--batch-command": "batch.job_commands",
     "--batch-sbcast": "batch.sbcast",
     "--batch-srun": "srun.main",
     "--batch-task": "srun.task_proxy",

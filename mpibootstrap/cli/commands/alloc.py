@@ -3,6 +3,7 @@
 import argparse
 import random
 import signal
+import sys
 from pathlib import Path
 
 from mpibootstrap.batch.job import IDS
@@ -81,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def await_running(cluster: Backend, job: Job) -> Job:
+def await_running(cluster: Backend, job: Job, quiet: bool = False) -> Job:
     """The job's own start-up timeout bounds the wait."""
     progress = Progress()
     try:
@@ -92,7 +93,7 @@ def await_running(cluster: Backend, job: Job) -> Job:
             job = event
             if job.status.phase == "Running":
                 return job
-            if not job.status.finished:
+            if not (job.status.finished or (quiet and not sys.stderr.isatty())):
                 progress.show(f"{job.name}: {job.status.phase}: {job.status.message}".rstrip(": "))
     finally:
         progress.clear()

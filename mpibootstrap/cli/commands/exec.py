@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import os
 
 from mpibootstrap.cli.commands.alloc import await_running
 from mpibootstrap.cli.flags import options
@@ -37,9 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if remote_exec.is_allocation(job) and not args.no_upload:
         with Meter(f"{job.name}: uploading") as meter:
             cluster.push(job, meter)
-    if size := terminal.terminal_size():
-        variables.setdefault("TERM", os.environ.get("TERM", "xterm"))
-    code = terminal.attach(remote_exec.start(cluster.api, job, pod, command, variables, size), bool(size))
+    code = terminal.run_in(cluster.api, job, pod, command, variables)
     if code > 128:
         # A signal may have come from a preemption or the like, of which the command knows nothing.
         with contextlib.suppress(Error):

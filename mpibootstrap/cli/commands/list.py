@@ -8,13 +8,14 @@ from mpibootstrap.cli.flags import options
 from mpibootstrap.cli.output import formats
 from mpibootstrap.client import users
 from mpibootstrap.client.backends.base import Job
-from mpibootstrap.model import requests
+from mpibootstrap.model import arrays, requests
 from mpibootstrap.model.status import Phase
 
 _HEADER = ("NAMESPACE", "NAME", "PHASE", "READY", "RESTARTS", "EXIT", "AGE", "OUTPUTS", "MESSAGE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="JOB", help="only this job, or this array and its tasks")
     parser.add_argument("-A", "--all-namespaces", action="store_true", help="list every namespace's jobs")
     add = parser.add_argument
     add(
@@ -32,9 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     cluster = options.connect(args)
+    found = [cluster.get(args.name)] if args.name else cluster.jobs(args.all_namespaces, args.selector)
+    if args.name and found[0].is_array:
+        tasks = cluster.jobs(
+            labels=f"{arrays.LABEL}={found[0].name},{args.selector}".rstrip(","), with_tasks=True
+        )
+        found += sorted(tasks, key=lambda job: job.task or ())
     jobs = [
         job
-        for job in cluster.jobs(args.all_namespaces, args.selector)
+        for job in found
         if args.state is None or job.status.phase in args.state
         if args.user in (None, job.manifest["metadata"].get("annotations", {}).get(requests.USER))
     ]

@@ -42,11 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the command's time limit, as in Slurm: 30, 1:30:00, 2-12, or 0 for none",
     )
     add(
+        "-a",
+        "--array",
+        metavar="INDEXES",
+        help="run it once for each index: 0-9, 1,3,5, 0-99:4, or 0-99%%8 for 8 at a time",
+    )
+    add(
         "-d",
         "--dependency",
         type=options.read_with(reading.dependency),
         metavar="KIND:JOB,...",
-        help="wait for jobs: after, afterok, afternotok or afterany",
+        help="wait for jobs: after, afterok, afternotok, afterany or aftercorr",
     )
     add(
         "--begin",
@@ -75,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
     backend = options.backend(args)
     options.mark_own_variables(manifest, args)
     file_flags.declare(manifest, args, backend, args.filename is None)
-    start_after.add(backend, manifest, Choice(files=args.files), args.dependency, args.begin)
+    choice = file_flags.choice(args, backend) if args.dependency and args.upload else Choice()
+    start_after.add(backend, manifest, choice, args.dependency, args.begin)
     if others:
         for note in [other_objects.left_out(others)] if args.dry_run else backend.notes_on(others):
             formats.note(note)
@@ -99,6 +106,7 @@ def _from_flags(args: argparse.Namespace) -> Json:
     manifest = builder.parallel_job(
         args.command,
         time_limit=args.time,
+        array=args.array,
         **options.shape(args),
         launch=args.launch or "Command",
         backend=args.backend,
@@ -126,7 +134,7 @@ def _from_file(args: argparse.Namespace) -> tuple[Json, list[Json]]:
         )
         _override(manifest, "spec", {**size, "launch": args.launch, "backend": args.backend})
         manifest = manifests.prepare(manifest, args.namespace)[0]
-    overrides.apply(manifest, args.command, time_limit=args.time, **options.pods(args))
+    overrides.apply(manifest, args.command, time_limit=args.time, array=args.array, **options.pods(args))
     return manifests.prepare(manifest)[0], others
 
 

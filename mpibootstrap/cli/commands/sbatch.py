@@ -36,7 +36,10 @@ def run(args: argparse.Namespace) -> int:
         files = manifest["spec"].get("files", {})
         days = files.get("keepSeconds", Files.keep_seconds) // 86400
         until = "" if "workspace" in files else f", for {days} day{'s' * (days > 1)} after it ends"
-        print(submission.job_id if request.has("parsable") else f"Submitted batch job {submission.job_id}")
+        if request.has("parsable") or not request.has("quiet"):
+            print(
+                submission.job_id if request.has("parsable") else f"Submitted batch job {submission.job_id}"
+            )
         if in_place.folder_of(manifest):
             note = "it works in this folder itself, so nothing is copied"
         else:
@@ -58,6 +61,7 @@ def _script(args: argparse.Namespace) -> job.Submission:
         source, name, text = "--wrap", "wrap", f"#!/bin/sh\n{args.wrap}\n"
     else:
         path = words[0] if words else "-"
+        path = "-" if path == "/dev/stdin" else path
         if path == "-" and sys.stdin.isatty():
             raise InvalidJob("Name a script, pipe one in, or give a command with --wrap.")
         source, name = ("stdin", "sbatch") if path == "-" else (path, os.path.basename(path))

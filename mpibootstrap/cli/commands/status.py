@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _silence(api: Api, job: Job, pods: list[Json]) -> str:
-    if job.status.phase != "Running" or is_allocation(job):
+    if job.status.phase != "Running" or is_allocation(job) or job.is_array:
         return ""
     writers = [
         pod for pod in pods if pod["metadata"]["name"] in job.log_pods() and podstatus.state(pod) == "running"
@@ -81,6 +81,10 @@ def describe(job: Job, pods: Sequence[Json] = (), silence: str = "") -> str:
         "Namespace": job.namespace,
         "Phase": status.phase,
         "Message": status.message if job.manifest.get("status") else unseen,
+        **{
+            f"{state.title()} tasks": getattr(status.array, state, "")
+            for state in ("waiting", "active", "succeeded", "failed", "cancelled")
+        },
         "Ready": "" if status.finished else status.ready,
         "Exit code": status.exit_code,
         "Restarts": status.restarts,
@@ -100,6 +104,9 @@ def describe(job: Job, pods: Sequence[Json] = (), silence: str = "") -> str:
     rows += _nodes(pods)
     if failure:
         rows.append(
-            ("First cause:" if failed else f"Attempt {failure.attempt} failed:", formats.cause(failure))
+            (
+                "First cause:" if failed or job.is_array else f"Attempt {failure.attempt} failed:",
+                formats.cause(failure),
+            )
         )
     return "\n".join([formats.table(rows), *(formats.last_lines(failure) if failure else ())]) + "\n"

@@ -21,7 +21,8 @@ _NO_IMAGE = "Say what to run: --image IMAGE for a cluster, --local for this mach
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("files").add_argument
+    group = parser.add_argument_group("files")
+    add = group.add_argument
     add(
         "--volume",
         action="append",
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("shared", "copies"),
         help="shared: all nodes have one folder; copies: each has its own (default: shared)",
     )
-    add("--site", metavar="FILE", help="the site file, or none (default: yours, or else the cluster's)")
+    options.add_site(group)
     add("--store-claim", metavar="CLAIM", help="with copies: keep the folder and the outputs on this claim")
     add(
         "--keep-days",
@@ -83,11 +84,11 @@ def submit(backend: Backend, manifest: Json, folder: Folder | None) -> Job:
         return backend.submit(manifest, folder, meter)
 
 
-def fetch(backend: Backend, job: Job, folder: Folder | None, release: bool) -> bool:
+def fetch(backend: Backend, job: Job, folder: Folder | None, release: bool, quiet: bool = False) -> bool:
     """Says what it did, and returns whether that was everything."""
     with interruptible(), Meter(f"{job.name}: fetching") as meter:
         fetched = backend.fetch(job, folder, meter, release)
-        for line in account(fetched):
+        for line in [*fetched.missing] if quiet and not fetched.renamed else account(fetched):
             meter.note(f"{job.name}: {line}")
     return not fetched.missing
 

@@ -74,7 +74,7 @@ def add_pods(parser: argparse.ArgumentParser) -> None:
     add_extras(parser)
 
 
-def add_extras(parser: argparse.ArgumentParser) -> None:
+def add_extras(parser: argparse.ArgumentParser, label: str = "--label") -> None:
     """Those that sbatch has too."""
     add, pair = parser.add_argument, functools.partial(parser.add_argument, action="append", type=_pair)
     add(
@@ -83,7 +83,7 @@ def add_extras(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[:PATH]",
         help="a Secret's keys as variables, or as files in PATH; repeatable",
     )
-    pair("--label", metavar="KEY=VALUE", help="label the job; repeatable")
+    pair(label, dest="label", metavar="KEY=VALUE", help="label the job; repeatable")
     pair("--node-selector", metavar="KEY=VALUE", help="use only nodes with this label; repeatable")
     add("--setup", metavar="COMMAND", help="a shell line that every pod runs first")
     add(
@@ -126,6 +126,12 @@ def shape(args: argparse.Namespace) -> dict[str, Any]:
         "nodes": args.nodes or 1,
         "nproc_per_node": 1 if args.nproc_per_node is None else args.nproc_per_node,
     }
+
+
+def add_site(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--site", metavar="FILE", help="the site file, or none (default: yours, or else the cluster's)"
+    )
 
 
 def add_tag_output(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """The flags of mpibootstrap sbatch: Slurm's own, and a few that say where the job runs."""
 
 import argparse
+from collections.abc import Collection
 from typing import Any
 
 from mpibootstrap.batch import slurm
@@ -18,7 +19,11 @@ _SHOWN = {
     "mem": ("SIZE", "each pod's memory, such as 4G"),
     "gres": ("gpu[:TYPE]:N", "each pod's GPUs"),
     "time": ("TIME", "the limit, in minutes or as [D-]H:M:S"),
-    "dependency": ("KIND:ID,...", "wait for jobs: after, afterok, afternotok, afterany or singleton"),
+    "array": ("INDEXES", "run it once for each index: 0-9, 1,3,5, 0-99:4, or 0-99%%8 for 8 at a time"),
+    "dependency": (
+        "KIND:ID,...",
+        "wait for jobs: after, afterok, afternotok, afterany, aftercorr or singleton",
+    ),
     "begin": ("TIME", "wait until then, such as 16:00 or now+1hour"),
     "output": ("PATTERN", "default: slurm-%%j.out"),
     "error": ("PATTERN", "default: the output's file"),
@@ -30,7 +35,7 @@ _SHOWN = {
 }
 
 
-class _Collect(argparse.Action):
+class Collect(argparse.Action):
     """Keeps Slurm's flags in their order, for the same code that reads directives."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
@@ -39,28 +44,36 @@ class _Collect(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [FLAGS] [SCRIPT [ARGUMENT...]]"
+    add = parser.add_argument
+    add("--local", action="store_true", help="run on this machine, with no cluster; implies --wait")
+    add("--wrap", metavar="COMMAND", help="run this shell line in place of a script")
+    add("--dry-run", "--test-only", action="store_true", help="print the ParallelJob and submit nothing")
+    add_job_flags(parser, "Slurm's flags, which override the script's directives")
+    add("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="default: standard input")
+
+
+def add_job_flags(parser: argparse.ArgumentParser, title: str, without: Collection[str] = ()) -> None:
+    """Those that salloc and srun have too."""
     parser.set_defaults(options=[])
     add = parser.add_argument
     add(
         "--image",
-        action=_Collect,
+        action=Collect,
         const="image",
         default=argparse.SUPPRESS,
         help="an image that has MPI and the script's shell (default: the site file's)",
     )
-    add("--local", action="store_true", help="run on this machine, with no cluster; implies --wait")
-    add("--wrap", metavar="COMMAND", help="run this shell line in place of a script")
-    add("--dry-run", "--test-only", action="store_true", help="print the ParallelJob and submit nothing")
-    options.add_extras(parser)
-    group = parser.add_argument_group("Slurm's flags, which override the script's directives")
+    # To srun, --label is for the output.
+    options.add_extras(parser, "--job-label" if "label" in without else "--label")
+    group = parser.add_argument_group(title)
     letters = {name: [f"-{letter}"] for letter, name in slurm.LETTERS.items()}
     for name in dict.fromkeys((*_SHOWN, *slurm.NAMES)):
-        if name not in ("image", "wrap", "test-only"):
+        if name not in ("image", "wrap", "test-only", *without):
             metavar, help = _SHOWN.get(name, ("", argparse.SUPPRESS))
             group.add_argument(
                 *letters.get(name, ()),
                 f"--{name}",
-                action=_Collect,
+                action=Collect,
                 const=name,
                 nargs=0 if name in slurm.SWITCHES else None,
                 default=argparse.SUPPRESS,
@@ -70,4 +83,3 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file_flags.add_arguments(parser)
     # -n is Slurm's --ntasks here.
     options.add_cluster(parser, short=False)
-    add("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="default: standard input")

@@ -1,14 +1,19 @@
 """The flags with which squeue, sacct and scancel choose jobs."""
 
 import argparse
+import contextlib
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from mpibootstrap.batch.job import ID_LABEL
 from mpibootstrap.cli.flags import options
-from mpibootstrap.cli.output import slurm_tables
-from mpibootstrap.cli.output.slurm_tables import STATES, Fields
+from mpibootstrap.cli.output import slurm_rows
 from mpibootstrap.client import users
-from mpibootstrap.client.backends.base import Backend, Job
+from mpibootstrap.client.backends.base import Job
+from mpibootstrap.client.backends.cluster import Cluster
+from mpibootstrap.errors import InvalidJob
+from mpibootstrap.protocol.slurm_tables import STATES, Fields
 
 
 def add_arguments(parser: argparse.ArgumentParser, **spellings: Sequence[str]) -> None:
@@ -37,23 +42,62 @@ def add_arguments(parser: argparse.ArgumentParser, **spellings: Sequence[str]) -
         metavar="STATE,...",
         help="only in these states, such as PD,R",
     )
+    add_cluster(parser)
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-M", "--clusters", metavar="NAME", help="no effect; --context chooses the cluster")
     options.add_cluster(parser, short=False)
 
 
-def chosen(backend: Backend, args: argparse.Namespace, states: Sequence[str]) -> list[tuple[Job, Fields]]:
+def add_jobs(parser: argparse.ArgumentParser, *flags: str) -> None:
+    parser.add_argument(
+        *flags, dest="jobs", type=listed, action="extend", metavar="ID,...", help="only these jobs or tasks"
+    )
+
+
+def chosen(
+    cluster: Cluster, args: argparse.Namespace, states: Sequence[str], one_by_one: bool = False
+) -> list[tuple[Job, Fields]]:
     """The oldest first. states: where no flag gives any."""
     wanted = {
-        "JobID": args.jobs or None,
         "User": args.user,
         "JobName": args.name,
         "Partition": args.partition,
+        "State": args.state or states,
     }
-    wanted["State"] = args.state or states
-    rows = [(job, slurm_tables.fields(job, time.time())) for job in backend.jobs()]
-    found = [
-        each for each in rows if all(given is None or each[1][key] in given for key, given in wanted.items())
+    return [
+        (job, row)
+        for job, row in rows(cluster, args.jobs or (), one_by_one)
+        if all(given is None or row[key] in given for key, given in wanted.items())
     ]
-    return sorted(found, key=lambda each: each[0].manifest["metadata"]["creationTimestamp"])
+
+
+def rows(cluster: Cluster, ids: Sequence[str], one_by_one: bool = False) -> list[tuple[Job, Fields]]:
+    """With no IDs, of every job."""
+    # So that polling a few jobs does not read all the others.
+    numbers = {each.partition("_")[0] for each in ids}
+    known = numbers and all(re.fullmatch("[0-9]{1,18}", each) for each in numbers) and len(numbers) < 100
+    jobs = cluster.jobs(labels=f"{ID_LABEL} in ({','.join(numbers)})", with_tasks=True) if known else []
+    if not known or numbers - {job.manifest["metadata"]["labels"][ID_LABEL] for job in jobs}:
+        jobs = cluster.jobs(with_tasks=True)
+    jobs.sort(key=lambda job: (job.manifest["metadata"]["creationTimestamp"], job.task or ()))
+    found = slurm_rows.of(jobs, time.time(), one_by_one or any("_" in each for each in ids))
+    wanted = set(ids)
+    return [
+        (job, row)
+        for job, row in found
+        if not wanted
+        or wanted & {row["JobID"], row["JobIDRaw"], row["ArrayJobId"], job.name, (job.task or [""])[0]}
+    ]
+
+
+@contextlib.contextmanager
+def formatting(command: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InvalidJob(f"{command}: {error}.") from None
 
 
 def listed(text: str) -> list[str]:
@@ -63,7 +107,10 @@ def listed(text: str) -> list[str]:
 def _states(text: str) -> list[str]:
     known = {word: [state] for state, short in STATES.items() for word in (state, short)}
     # Slurm has these too, and no job here is ever in them.
-    known |= {"ALL": [*STATES], **{word: [word] for word in ("CG", "COMPLETING", "S", "SUSPENDED")}}
+    known |= {
+        "ALL": [*STATES],
+        **{word: [word] for word in ("CG", "COMPLETING", "S", "SUSPENDED", "RQ", "REQUEUED")},
+    }
     if unknown := [word for word in listed(text.upper()) if word not in known]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(STATES)}")
     return [state for word in listed(text.upper()) for state in known[word]]

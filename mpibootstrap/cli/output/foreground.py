@@ -13,9 +13,10 @@ from mpibootstrap.cli.output.progress import Progress
 from mpibootstrap.client.backends.base import Backend, Folder, Job, Notice
 from mpibootstrap.client.logs import selection
 from mpibootstrap.errors import Error, NotFound
+from mpibootstrap.model import arrays
 from mpibootstrap.model.spec import Json
 from mpibootstrap.model.status import SPEC_NOT_APPLIED, Failure, JobStatus
-from mpibootstrap.protocol import reasons
+from mpibootstrap.protocol import indexes, reasons
 
 _SIGPIPE = 13
 # More than a failure's last lines can hold.
@@ -48,6 +49,8 @@ class ForegroundRun:
 
     def run(self, manifest: Json, folder: Folder | None = None) -> tuple[Job, int]:
         """The job as last seen, and the code to exit with."""
+        if "array" in manifest["spec"] and not self._backend.outlives_client:
+            return self._run_tasks(manifest, folder)
         with self._signals():
             # A local job works in the folder itself.
             self._folder = folder if "files" in manifest.get("spec", {}) else None
@@ -100,6 +103,15 @@ class ForegroundRun:
             self._backend.await_gone(job, None)
         return job, exit_code(job.status) or int(not fetched)
 
+    def _run_tasks(self, array: Json, folder: Folder | None) -> tuple[Job, int]:
+        """With no controller, one after another. The one with the highest exit code stands for all."""
+        every, ends = sorted(indexes.parse(array["spec"]["array"]["indexes"])), []
+        for index in every:
+            ends.append(self.run(arrays.task(array, index), folder))
+            if self._signal:
+                return ends[-1]
+        return max(ends, key=lambda end: end[1])
+
     def _fetch(self, job: Job) -> bool:
         if self._folder is None or job.status.store == "Lost":
             return True
@@ -146,7 +158,7 @@ class ForegroundRun:
         status = job.status
         if status.finished or self._signal:
             return
-        if status.failure and status.failure != self._failure:
+        if status.failure and status.failure != self._failure and not job.is_array:
             self._failure = status.failure
             how = "ended" if status.failure.reason == reasons.REQUEUED else "failed"
             self._say(f"{job.name}: attempt {status.failure.attempt} {how}: {formats.cause(status.failure)}")

@@ -5,9 +5,12 @@ import os
 import queue
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from mpibootstrap.client import remote_exec
+from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.remote_exec import PlainCommand, RemoteCommand
+from mpibootstrap.kube.api import Api
 from mpibootstrap.protocol import frames
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
@@ -26,7 +29,16 @@ def terminal_size() -> tuple[int, int] | None:
     return None
 
 
-def attach(command: RemoteCommand | PlainCommand, terminal: bool) -> int:
+def run_in(
+    api: Api, job: Job, pod: str, argv: Sequence[str], variables: dict[str, str], tty: bool = True
+) -> int:
+    """tty: it gets a terminal, if we have one."""
+    size = terminal_size() if tty else None
+    variables = {"TERM": os.environ.get("TERM", "xterm"), **variables} if size else variables
+    return _attach(remote_exec.start(api, job, pod, argv, variables, size), bool(size))
+
+
+def _attach(command: RemoteCommand | PlainCommand, terminal: bool) -> int:
     """Until the command ends. Returns its exit code."""
     with (
         contextlib.closing(command),

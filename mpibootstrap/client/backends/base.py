@@ -15,7 +15,7 @@ from mpibootstrap.errors import InvalidJob, NotFound
 from mpibootstrap.kinds.kind import Kind
 from mpibootstrap.kinds.openapi import show
 from mpibootstrap.kinds.registry import kind_of
-from mpibootstrap.model import status
+from mpibootstrap.model import arrays, status
 from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, MAX_FOLLOWED, JobSpec, Json
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
 
@@ -61,6 +61,17 @@ class Job:
     def raw_spec(self) -> Json:
         return self.kind.raw_spec(self.manifest)
 
+    @property
+    def is_array(self) -> bool:
+        return "array" in (self.manifest.get("spec") or {})
+
+    @property
+    def task(self) -> tuple[str, int] | None:
+        """Its array's name, and its index. A task that is still waiting has no UID."""
+        labels = self.manifest["metadata"].get("labels") or {}
+        index = labels.get(arrays.INDEX_LABEL, "")
+        return (labels[arrays.LABEL], int(index)) if arrays.LABEL in labels and index.isdecimal() else None
+
     def renewed(self, manifest: Json) -> "Job":
         """Raises NotFound once another controller has acted on it."""
         if self.kind.is_anothers(manifest):
@@ -69,6 +80,11 @@ class Job:
 
     @property
     def launcher(self) -> str:
+        if self.is_array and self.spec.array:
+            first = arrays.task_name(self.name, min(self.spec.array.indexes))
+            raise InvalidJob(
+                f"Job {self.name} is an array, and has no pods itself. Name a task, such as {first}."
+            )
         if "kubeflow" in self.raw_spec:
             return self.spec.members[0].name
         return f"{self.name}-launcher" if self.raw_spec.get("launcher") else f"{self.name}-0"
@@ -95,7 +111,7 @@ class Job:
 
     def pod(self, given: str | None) -> str:
         """A pod's full name from that or from its suffix, such as 2. With none, the launcher's."""
-        if given is None:
+        if given is None or self.is_array:
             return self.launcher
         pods = [member.name for member in self.spec.members]
         for name in (given, f"{self.name}-{given}"):
@@ -187,6 +203,9 @@ class Backend(Protocol):
     def before_delete(self, job: Job, timeout: float | None, observer: Observer, discard_flag: str) -> None:
         """Raises InvalidJob, naming the flag, if unfetched outputs would go too. With no flag they may."""
 
+    def require_submitter(self, account: str, manifest: Json) -> None:
+        """Raises InvalidJob if a job with that service account could not submit its next part."""
+
     def will_follow(self, manifest: Json) -> bool:
         """Edits the manifest, so that its output is kept for us. False if it cannot be."""
 
@@ -196,6 +215,8 @@ class Backend(Protocol):
         """Returns once something is running the job. If nothing will, removes the job and raises."""
 
     def get(self, name: str) -> Job: ...
+
+    def task(self, array: Job, index: int) -> Job: ...
 
     def jobs(self, all_namespaces: bool = False) -> list[Job]: ...
 

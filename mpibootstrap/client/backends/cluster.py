@@ -8,7 +8,7 @@ from functools import cached_property
 from mpibootstrap.batch.job import ID_LABEL, NAME_ANNOTATION
 from mpibootstrap.batch.site import Site
 from mpibootstrap.client import inspection, sitefile, users
-from mpibootstrap.client.backends import api_errors
+from mpibootstrap.client.backends import api_errors, tasks
 from mpibootstrap.client.backends.api_errors import explained
 from mpibootstrap.client.backends.base import Event, Job, Notice, Reading
 from mpibootstrap.client.backends.controller_presence import NoController
@@ -23,8 +23,9 @@ from mpibootstrap.kinds.registry import KUBEFLOW
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError, NoConfig
 from mpibootstrap.kube.resources import Resource, resource_of
-from mpibootstrap.model import kubeflow_pods, requests
+from mpibootstrap.model import arrays, kubeflow_pods, requests
 from mpibootstrap.model.spec import JobSpec, Json, Role
+from mpibootstrap.protocol import indexes
 
 # On top of the pods' grace period, for a deletion or a suspend.
 _STOP_SECONDS = 120
@@ -90,7 +91,7 @@ class Cluster:
                     f"A job named {spec.name} exists already in namespace {self.namespace}. "
                     f"Choose another name, or remove it with: mpibootstrap delete {spec.name}"
                 ) from error
-            if re.search(r'unknown field "spec\.(files\.|startAfter|setup|runPolicy\.)', error.message):
+            if re.search(r'unknown field "spec\.(array|files\.|startAfter|setup|runPolicy\.)', error.message):
                 raise ClusterError(
                     f"The controller is older than this client. Upgrade it with: {api_errors.INSTALL}"
                 ) from error
@@ -108,6 +109,21 @@ class Cluster:
             raise error from None
 
     def get(self, name: str) -> Job:
+        try:
+            return self._job(name)
+        except NotFound:
+            # A task as Slurm or PBS names it, or one that has no job yet.
+            found, array = re.fullmatch(r"(.+?)(?:[-_](\d{1,9})|\[(\d{1,9})\](\..*)?)", name), None
+            with contextlib.suppress(NotFound):
+                array = self._job(found[1]) if found else None
+            if not (found and array and array.is_array):
+                raise
+        return self.task(array, int(found[2] or found[3]))
+
+    def task(self, array: Job, index: int) -> Job:
+        return tasks.find(self.api, array, index)
+
+    def _job(self, name: str) -> Job:
         with contextlib.suppress(NotFound), explained(self.namespace):
             if _NAME.fullmatch(name):
                 return Job(self.api.get(JOBS, self.namespace, name))
@@ -128,19 +144,26 @@ class Cluster:
 
     def _batch_job(self, given: str) -> Job:
         """By what Slurm's users call it: its ID, or its --job-name."""
-        jobs = self.api.visible(JOBS, self.namespace, ID_LABEL)
+        jobs = self.api.visible(JOBS, self.namespace, f"{ID_LABEL},!{arrays.LABEL}")
         found = [job for job in jobs if job["metadata"]["labels"][ID_LABEL] == given] or [
             job for job in jobs if job["metadata"].get("annotations", {}).get(NAME_ANNOTATION) == given
         ]
         if len(found) > 1:
             names = ", ".join(job["metadata"]["name"] for job in found[:10])
             raise NotFound(f"{len(found)} jobs are called {given!r}. Give one of their names: {names}")
-        if not found:
-            raise api_errors.no_job(given, self.namespace)
-        return Job(found[0])
+        if found:
+            return Job(found[0])
+        for array in (job for job in map(Job, jobs) if job.is_array and re.fullmatch("[0-9]{1,18}", given)):
+            # Each task also has an ID of its own, as indexes.job_id gives it.
+            every = sorted(indexes.parse(array.raw_spec["array"]["indexes"]))
+            number = array.manifest["metadata"]["labels"][ID_LABEL]
+            if number.isdecimal() and 0 <= (place := int(given) - int(number) - 1) < len(every):
+                return self.task(array, every[place])
+        raise api_errors.no_job(given, self.namespace)
 
-    def jobs(self, all_namespaces: bool = False, labels: str = "") -> list[Job]:
+    def jobs(self, all_namespaces: bool = False, labels: str = "", with_tasks: bool = False) -> list[Job]:
         scope = "" if all_namespaces else self.namespace
+        labels = labels if with_tasks else f"!{arrays.LABEL},{labels}".rstrip(",")
         with explained(self.namespace):
             found = [
                 *map(Job, self.api.list(JOBS, scope, labels).items),
@@ -150,7 +173,10 @@ class Cluster:
         return [job for job in ours if requests.HELPER not in job.manifest["metadata"].get("annotations", {})]
 
     def watch(self, job: Job, deadline: Deadline | None = None) -> Iterator[Job | Notice]:
-        for event in changes(self.api, job, deadline):
+        for event in () if job.uid else tasks.await_job(self.api, job, deadline):
+            job = event if isinstance(event, Job) else job
+            yield event
+        for event in changes(self.api, job, deadline) if job.uid else [job]:
             yield event
             if isinstance(event, Job) and event.status.finished:
                 return
@@ -159,7 +185,11 @@ class Cluster:
         return pod_log.read(self.api, job, pod, labels)
 
     def follow(self, job: Job, pods: Sequence[str], reading: Reading) -> Generator[Event, None, None]:
-        return follow(self.api, job, pods, self.watch(job), reading)
+        for event in () if job.uid else tasks.await_job(self.api, job):
+            job = event if isinstance(event, Job) else job
+            yield event
+        if job.uid:
+            yield from follow(self.api, job, pods, self.watch(job), reading)
 
     def inspect(self, name: str, topic: str, threads: bool = False) -> dict[str, Json | None]:
         return inspection.ask(self.api, self.get(name), {"topic": topic, "threads": threads})
@@ -167,6 +197,7 @@ class Cluster:
     def set_suspended(self, job: Job, suspended: bool, timeout: float | None) -> None:
         if job.status.finished:
             raise InvalidJob(f"Job {job.name} has {job.status.phase.lower()}, so there is nothing to change.")
+        _require_job(job)
         patch = {"metadata": {"uid": job.uid}, "spec": {"runPolicy": {"suspend": suspended}}}
         with explained(job.namespace):
             job = job.renewed(self.api.patch(resource_of(job.manifest), job.namespace, job.name, patch))
@@ -178,7 +209,7 @@ class Cluster:
                 if event.status.finished:
                     raise InvalidJob(f"Job {job.name} has {event.status.phase.lower()} meanwhile.")
                 if (event.status.phase == "Suspended") == suspended:
-                    return self._await_no_pods(job, deadline) if suspended else None
+                    return self._await_no_pods(event, deadline) if suspended else None
         raise Timeout(f"Job {job.name} has not changed yet. See: mpibootstrap status {job.name}")
 
     def annotate(self, job: Job, annotations: Mapping[str, str | None]) -> Job:
@@ -188,7 +219,9 @@ class Cluster:
             return job.renewed(self.api.patch(resource_of(job.manifest), job.namespace, job.name, patch))
 
     def cancel(self, job: Job, timeout: float | None) -> Job:
-        if not job.status.finished:
+        if not (job.status.finished or job.uid):
+            tasks.cancel_one(self.api, job)
+        elif not job.status.finished:
             job = self.annotate(job, {requests.CANCEL: job.uid})
         if timeout == 0:
             return job
@@ -200,6 +233,7 @@ class Cluster:
         return job
 
     def delete(self, job: Job) -> None:
+        _require_job(job)
         # In the foreground, so that the job is the last thing to go.
         with explained(job.namespace):
             self.api.delete(
@@ -259,3 +293,8 @@ class Cluster:
 
 def _deadline(job: Job, timeout: float | None) -> Deadline:
     return Deadline(job.grace_period + _STOP_SECONDS if timeout is None else timeout)
+
+
+def _require_job(job: Job) -> None:
+    if not job.uid:
+        raise InvalidJob(f"Task {job.name} has no job of its own. Cancel it, or name its whole array.")

@@ -14,11 +14,12 @@ from mpibootstrap.client.transfer.download import Fetched
 from mpibootstrap.client.transfer.file_list import FileList
 from mpibootstrap.client.transfer.observer import Observer
 from mpibootstrap.client.workspace import fetch as workspace_fetch
-from mpibootstrap.client.workspace import in_place, local_files
+from mpibootstrap.client.workspace import in_place, inherited, local_files
 from mpibootstrap.client.workspace import upload as workspace_upload
 from mpibootstrap.errors import ClusterError, Error, InvalidJob
 from mpibootstrap.model import requests, store
 from mpibootstrap.model.spec import Json
+from mpibootstrap.protocol import batch
 from mpibootstrap.protocol.file_transfer import ProtocolError
 
 _UPLOAD = "upload"
@@ -26,6 +27,8 @@ _UPLOAD = "upload"
 
 class ClusterBackend(Cluster):
     def place(self, manifest: Json, folder: str, choice: Choice, observer: Observer) -> Placed:
+        if parent := os.environ.get(batch.PARENT_VARIABLE):
+            return inherited.place(manifest, folder, self.get(parent).manifest)
         return placement.place(self, manifest, folder, choice, observer)
 
     def submit(self, manifest: Json, folder: Folder | None, observer: Observer) -> Job:
@@ -34,13 +37,14 @@ class ClusterBackend(Cluster):
         if folder is None and files:
             raise InvalidJob("The job has spec.files, so it waits for a folder. Give one with --upload DIR.")
         permissions.require_claims(self, mounts.claims(manifest))
-        if folder is None or not files:
+        if folder is None or not files or batch.PARENT_VARIABLE in os.environ:
             return self.create(manifest)
         path = os.path.abspath(folder)
         permissions.require(self, permissions.FOR_FILES)
         found = _survey(manifest, path)
         for note in found.notes:
             observer.note(note)
+        manifest["metadata"].get("annotations", {}).pop(requests.UPLOADED, None)
         files["uploadBytes"] = sum(entry.size for entry in found.entries)
         mounts.annotate(manifest, requests.TRANSFER_PREFIX + _UPLOAD, "0")
         job = self.create(manifest)
@@ -60,7 +64,15 @@ class ClusterBackend(Cluster):
         upload_history.remember(job.uid, path, _digest(path, found))
         return job
 
+    def require_submitter(self, account: str, manifest: Json) -> None:
+        if "files" in manifest["spec"] and not manifest["spec"]["files"].get("workspace"):
+            raise InvalidJob(inherited.NO_COPIES)
+        permissions.require_submitter(self, account)
+
     def will_follow(self, manifest: Json) -> bool:
+        if "array" in manifest["spec"]:
+            # Its tasks are read one after another, and must not wait for that.
+            return False
         with explained(self.namespace):
             allowed = not permissions.missing(self, permissions.FOR_EXEC)
         if allowed:
@@ -92,6 +104,9 @@ class ClusterBackend(Cluster):
 
     def fetch(self, job: Job, folder: Folder | None, observer: Observer, release: bool = False) -> Fetched:
         """From a running job, what it has written so far."""
+        if job.task:
+            # An array's tasks have one folder.
+            job = self.get(job.task[0])
         path = os.path.abspath(folder if folder is not None else upload_history.recall(job.uid)[0] or ".")
         if place := in_place.folder_of(job.manifest):
             missing = pod_ends.wait(self, job, observer)

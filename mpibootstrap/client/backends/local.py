@@ -63,12 +63,19 @@ class LocalBackend:
     def before_delete(self, job: Job, timeout: float | None, observer: Observer, discard_flag: str) -> None:
         """Its outputs are in the folder already."""
 
+    def require_submitter(self, account: str, manifest: Json) -> None:
+        raise InvalidJob("A local job cannot submit jobs.")
+
     def will_follow(self, manifest: Json) -> bool:
         """Its logs are whole files anyway."""
         return False
 
     def create(self, manifest: Json) -> Job:
         manifest, spec = manifests.prepare(manifest, self._given_namespace)
+        if spec.array:
+            raise InvalidJob(
+                "A local client runs no arrays. Submit a job for each index, or use run --local."
+            )
         if spec.name in self._jobs:
             raise InvalidJob(f"A job named {spec.name} exists already. Delete it, or choose another name.")
         manifest["metadata"] |= {"uid": str(uuid.uuid4()), "creationTimestamp": times.stamp(time.time())}
@@ -80,6 +87,9 @@ class LocalBackend:
 
     def get(self, name: str) -> Job:
         return _snapshot(*self._find(name))
+
+    def task(self, array: Job, index: int) -> Job:
+        raise InvalidJob(f"Job {array.name} is no array.")
 
     def jobs(self, all_namespaces: bool = False) -> list[Job]:
         return [self.get(name) for name in sorted(self._jobs)]

@@ -1,12 +1,15 @@
 """Asks the cluster what the user may do, before anything is made."""
 
+import contextlib
 from collections.abc import Iterable
 
 from mpibootstrap.client.backends.api_errors import explained
 from mpibootstrap.client.backends.cluster import Cluster
-from mpibootstrap.errors import ClusterError, NotFound
+from mpibootstrap.errors import ClusterError, InvalidJob, NotFound
+from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import CLAIMS
+from mpibootstrap.model.spec import Json
 
 # A verb, a group and a resource.
 Right = tuple[str, str, str]
@@ -53,3 +56,27 @@ def require_claims(cluster: Cluster, claims: Iterable[str]) -> None:
                     f"There is no PersistentVolumeClaim {claim} in namespace {cluster.namespace}. "
                     "`kubectl get pvc` shows them."
                 ) from None
+
+
+def require_submitter(cluster: Cluster, account: str) -> None:
+    """Only some users may ask about another account. For the others, a lack shows when the script submits."""
+    user = f"system:serviceaccount:{cluster.namespace}:{account}"
+    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{cluster.namespace}"]
+    wish = {
+        "namespace": cluster.namespace,
+        "verb": "create",
+        "group": paralleljob.GROUP,
+        "resource": paralleljob.PLURAL,
+    }
+    review: Json = {"apiVersion": "authorization.k8s.io/v1", "kind": "LocalSubjectAccessReview"}
+    review |= {
+        "metadata": {"namespace": cluster.namespace},
+        "spec": {"user": user, "groups": groups, "resourceAttributes": wish},
+    }
+    with contextlib.suppress(ApiError):
+        if not cluster.api.create(review)["status"]["allowed"]:
+            raise InvalidJob(
+                f"Nothing was submitted: the script reaches other jobs, and the service account {account} "
+                f"may not create any. Ask an administrator to run: kubectl create rolebinding NAME "
+                f"-n {cluster.namespace} --clusterrole edit --serviceaccount {cluster.namespace}:{account}"
+            )

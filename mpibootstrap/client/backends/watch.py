@@ -13,8 +13,9 @@ from mpibootstrap.kinds import paralleljob
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import PODS, Resource, resource_of
-from mpibootstrap.model import names
+from mpibootstrap.model import arrays, names
 from mpibootstrap.model.spec import Json
+from mpibootstrap.protocol import indexes
 
 JOBS = Resource(paralleljob.API_VERSION, paralleljob.PLURAL)
 
@@ -73,6 +74,11 @@ def changes(api: Api, job: Job, deadline: Deadline | None = None) -> Iterator[Jo
 
 
 def owned_pods(api: Api, job: Job) -> list[Json]:
+    """An array's are those of its unfinished tasks."""
+    if job.status.array:
+        names_of_tasks = {arrays.task_name(job.name, each) for each in indexes.parse(job.status.array.active)}
+        pods = api.list(PODS, job.namespace, names.MEMBER_LABEL).items if names_of_tasks else []
+        return [pod for pod in pods if pod["metadata"]["labels"].get(names.JOB_LABEL) in names_of_tasks]
     pods = api.list(PODS, job.namespace, f"{names.JOB_LABEL}={job.name}").items
     return [pod for pod in pods if owns(job, pod)]
 
@@ -114,7 +120,7 @@ class _ControllerTimeout:
         if "deletionTimestamp" in meta or job.status.finished:
             return _CHECK_SECONDS
         unseen = (job.status.observed_generation or 0) < self._generation
-        if not unseen and not self._has_run_out(job):
+        if not unseen and (job.is_array or not self._has_run_out(job)):
             self.reset()
             return _CHECK_SECONDS
         if meta["resourceVersion"] != self._version:

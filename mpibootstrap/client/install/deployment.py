@@ -41,6 +41,8 @@ def _to_serve(kind: Kind) -> Rights:
 # Nothing here reads a Secret or enters a pod.
 CONTROLLER_RIGHTS = (
     *_to_serve(PARALLELJOB),
+    # For the tasks of arrays.
+    *_rights(PARALLELJOB, itself="create patch"),
     ("", "pods", "create get list watch patch delete"),
     ("", "services", "create get delete"),
     ("", "persistentvolumeclaims", "create delete"),

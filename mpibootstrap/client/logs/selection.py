@@ -9,10 +9,11 @@ from typing import NamedTuple
 from mpibootstrap.client.backends.base import Backend, CaughtUp, Event, Job, Labels, Notice, Output, Reading
 from mpibootstrap.client.logs.line_merger import LineMerger
 from mpibootstrap.client.logs.line_ranks import LineRanks
-from mpibootstrap.errors import Error, InvalidJob
+from mpibootstrap.errors import Error, InvalidJob, NotFound
 from mpibootstrap.model.spec import MAX_FOLLOWED
+from mpibootstrap.model.status import ArrayStatus
+from mpibootstrap.protocol import indexes
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
-from mpibootstrap.protocol.stacks import ranges
 
 
 class Selection(NamedTuple):
@@ -30,6 +31,8 @@ def output(
     backend: Backend, job: Job, wanted: Selection, follow: bool, whole: bool = False
 ) -> Generator[bytes | Notice | Job, None, None]:
     """Raises at once for a wrong selection. With follow, the job's changes come too."""
+    if job.is_array and wanted.pod is None:
+        return _of_tasks(backend, job, wanted, follow)
     pods = [each.name for each in job.spec.members] if wanted.all_pods else job.log_pods(wanted.pod, follow)
     one_log = job.raw_spec.get("launch") not in ON_EVERY_NODE
     gathered = one_log and wanted.pod is not None and pods[0] != job.launcher
@@ -43,6 +46,26 @@ def output(
     reading = Reading(labels, wanted.tail is not None, whole)
     events = backend.follow(job, pods, reading) if follow else _read(backend, job, pods, labels)
     return _shaped(events, pods, wanted, labels)
+
+
+def _of_tasks(
+    backend: Backend, array: Job, wanted: Selection, follow: bool
+) -> Generator[bytes | Notice | Job, None, None]:
+    """One task's output after another, in the order of their indexes."""
+    assert array.spec.array
+    every = array.spec.array.indexes
+    for index in sorted(
+        every if follow else every - indexes.parse((array.status.array or ArrayStatus()).waiting)
+    ):
+        task = backend.task(array, index)
+        if task.uid or follow:
+            yield Notice(f"task {index}:")
+            try:
+                events = output(backend, task, wanted, follow and not task.status.finished)
+                yield from (event for event in events if not isinstance(event, Job))
+            except NotFound as error:
+                yield Notice(str(error))
+    yield from backend.watch(array) if follow else ()
 
 
 def _read(backend: Backend, job: Job, pods: Sequence[str], labels: bool) -> Generator[Event, None, None]:
@@ -91,8 +114,8 @@ def by_rank(events: Iterable[Event], wanted: Selection) -> Iterator[Event]:
             cut = [rank for rank in event.incomplete if wanted.rank in (None, rank)]
             if cut and wanted.pod in (None, event.pod):
                 yield Notice(
-                    f"{event.pod} has ended, so only the last lines of rank {ranges(cut)} can be told from "
-                    "the others. `run --tag-output` tags them all"
+                    f"{event.pod} has ended, so only the last lines of rank {indexes.text(cut)} can be "
+                    "told from the others. `run --tag-output` tags them all"
                 )
         elif isinstance(event, Output):
             lines = [each for text in io.BytesIO(event.data) for each in ranks.place(event.pod, text)]
@@ -114,7 +137,7 @@ def by_rank(events: Iterable[Event], wanted: Selection) -> Iterator[Event]:
         else:
             yield event
     if wanted.rank is not None and wanted.rank not in seen:
-        others = ranges(each for each in seen if each is not None)
+        others = indexes.text(each for each in seen if each is not None)
         why = f"it has lines of rank {others}" if others else "it has no line as a rank wrote it"
         yield Notice(f"the log has no line of rank {wanted.rank}: {why}")
     elif wanted.rank is not None and (missed := ranks.missed(wanted.rank)):

@@ -14,6 +14,7 @@ from mpibootstrap.client.transfer.observer import Observer
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kinds import paralleljob
 from mpibootstrap.model.spec import Json
+from mpibootstrap.protocol import batch
 
 
 def submission(text: str, name: str, source: str, arguments: Sequence[str]) -> job.Submission:
@@ -28,7 +29,9 @@ def manifest(
     known, no_pods = choice.site, not backend.runs_images
     partition = site.choose(request, known)
     size = sizing.of(request, partition, no_pods)
-    image = request.get("image") or partition.image or overrides.NO_IMAGE
+    image = (
+        request.get("image") or os.environ.get(batch.IMAGE_VARIABLE) or partition.image or overrides.NO_IMAGE
+    )
     lacks_image = backend.runs_images and image == overrides.NO_IMAGE
     variables = exports.of(request, given.script, os.environ, inherited=no_pods)
     with manifests.blame(given.source):
@@ -55,10 +58,9 @@ def manifest(
         placed.on_workspace,
     )
     with manifests.blame(given.source):
-        job.complete(result, request, given, partition, size, folder)
-    request.entries += lint.of(
-        given.script, folder, 0 if size.whole_node and not size.counted else size.tasks
-    )
+        job.complete(result, request, given, partition, size, folder, known.text if known else "")
+    slots = 0 if size.whole_node and not size.counted else size.tasks
+    request.entries += lint.of(given.script, folder, slots, bool(partition.account) and not no_pods)
 
     for line in report.lines(request.entries, given.source, request.has("quiet")):
         observer.note(line)
@@ -70,6 +72,8 @@ def manifest(
         )
     if lacks_image:
         raise InvalidJob("Give --image IMAGE, or --local for this machine. A site file can name a default.")
+    if partition.account and not choice.dry_run and lint.needs_client(given.script):
+        backend.require_submitter(partition.account, result)
     if request.has("hold") and not backend.outlives_client:
         raise InvalidJob("A local job ends with this command, so it cannot be held.")
     # Slurm keeps a job that can never start, and PBS deletes it.

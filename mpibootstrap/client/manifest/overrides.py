@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from mpibootstrap.batch import arrays
 from mpibootstrap.batch.site import DEFAULT_GPU, Partition
 from mpibootstrap.client.manifest import mounts, private_variables
 from mpibootstrap.errors import InvalidJob
@@ -14,6 +15,7 @@ from mpibootstrap.model import kueue, resources
 from mpibootstrap.model.names import OBJECT_NAME
 from mpibootstrap.model.spec import Json
 from mpibootstrap.model.text import escaped_for_kubelet
+from mpibootstrap.protocol import indexes
 from mpibootstrap.protocol.settings import ON_EVERY_NODE
 from mpibootstrap.protocol.variable_names import looks_secret
 
@@ -41,6 +43,7 @@ def apply(
     stall_timeout: int | None = None,
     queue: str | None = None,
     priority_class: str | None = None,
+    array: str | Iterable[int] | None = None,
 ) -> None:
     """Sizes are for the pods that run ranks, the command for those that run it, and the rest for all."""
     if isinstance(command, str | bytes):
@@ -77,6 +80,11 @@ def apply(
         del spec["runPolicy"][name]
     if setup is not None:
         spec["setup"] = setup
+    if array is not None:
+        try:
+            spec["array"] = arrays.read(array if isinstance(array, str) else indexes.text(array)).spec()
+        except (TypeError, ValueError) as error:
+            raise InvalidJob(f"array cannot be {show(str(array))}: {error}.") from None
     set_queue(manifest, queue, priority_class)
 
 

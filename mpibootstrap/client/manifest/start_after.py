@@ -27,9 +27,11 @@ def add(
         raise InvalidJob(
             "A local job starts at once. Run the jobs one after another, with no dependency or begin time."
         )
-    jobs = [_entry(backend.get(name), state) for name, state in wanted.jobs] if wanted else []
+    jobs = [_entry(backend, backend.get(name), state) for name, state in wanted.jobs] if wanted else []
     if wanted and wanted.singleton:
-        jobs += [_entry(job, "Finished") for job in backend.jobs() if _is_earlier_twin(job, manifest)]
+        jobs += [
+            _entry(backend, job, "Finished") for job in backend.jobs() if _is_earlier_twin(job, manifest)
+        ]
     files = manifest["spec"].get("files")
     if (
         wanted
@@ -46,11 +48,19 @@ def add(
     after |= {"jobs": jobs, "anyOf": wanted.any_of, "ifNever": "Fail" if fail else "Wait"} if wanted else {}
 
 
-def _entry(job: Job, state: str) -> Json:
+def _entry(backend: Backend, job: Job, state: str) -> Json:
     if job.kind is not PARALLELJOB:
         raise InvalidJob(
             f"A job can wait only for a ParallelJob, and not for {job.title}. Submit that with run -f."
         )
+    if job.task:
+        array = backend.get(job.task[0])
+        return {
+            "name": array.name,
+            "uid": array.uid,
+            "state": state.replace("Corresponding", "Succeeded"),
+            "task": job.task[1],
+        }
     return {"name": job.name, "uid": job.uid, "state": state}
 
 

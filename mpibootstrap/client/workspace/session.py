@@ -59,7 +59,7 @@ def connect(cluster: Cluster, job: Job, observer: Observer) -> Iterator[Stream]:
     assert files
     title = f"The workspace {files.workspace}"
     # A running job's own pod is there at once, and needs no more quota. An agent from its image may be older.
-    running = job.status.phase == "Running" and job.spec.inject_agent
+    running = job.status.phase == "Running" and job.spec.inject_agent and not job.is_array
     if running and cluster.get(job.name).status.phase == "Running":
         container = job.spec.roles[0].container["name"]
         with connection.stream_to(

@@ -88,7 +88,11 @@ def _first_cause(job: JobSpec, pods: Pods) -> Outcome | None:
         return None
     failure = _behind(min(found, key=lambda each: each[:3])[3], pods)
     # These would only happen again.
-    final = failure.reason in (reasons.TIME_LIMIT, reasons.NOT_DISTRIBUTED if job.kubeflow else None)
+    final = failure.reason in (
+        reasons.TIME_LIMIT,
+        reasons.CANCELLED,
+        reasons.NOT_DISTRIBUTED if job.kubeflow else None,
+    )
     if failure.reason == reasons.REQUEUED and not job.run_policy.disruption_limit:
         failure, final = (
             dataclasses.replace(failure, message=f"{failure.message}, which --no-requeue forbids"),

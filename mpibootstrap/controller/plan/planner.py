@@ -9,7 +9,7 @@ It is safe on any stale view, because of three rules that reconcile.py keeps:
 from dataclasses import replace
 
 from mpibootstrap._version import VERSION
-from mpibootstrap.controller.plan import attempt, cleanup, conditions, file_store, restart, startup
+from mpibootstrap.controller.plan import array, attempt, cleanup, conditions, file_store, restart, startup
 from mpibootstrap.controller.plan.draft import Draft
 from mpibootstrap.controller.plan.outcomes import Outcome, completion, finished_by_itself
 from mpibootstrap.controller.plan.pod_state import Note, PodState
@@ -31,8 +31,9 @@ def plan(job: JobSpec, view: View, now: float, config: ControllerConfig) -> Plan
         return draft
     file_store.plan(draft)
     _decide(draft)
-    admission.update_workload(draft)
-    turns.settle(draft)
+    if not job.array:
+        admission.update_workload(draft)
+        turns.settle(draft)
     draft.remove_finalizers = _kept_by_kueue(draft)
     draft.lift_gates = [
         pod
@@ -45,7 +46,7 @@ def plan(job: JobSpec, view: View, now: float, config: ControllerConfig) -> Plan
     if draft.status.finished:
         ends = (pod.exit for pod in draft.pods.values())
         draft.status = with_usage(draft.status, [end.used for end in ends if end and end.used])
-    if draft.policy.counts_nodes:
+    if draft.policy.counts_nodes and not job.array:
         draft.update(
             nodes=sum(pod.running and job.members[pod.member].role.runs_ranks for pod in draft.pods.values())
         )
@@ -74,6 +75,8 @@ def _decide(draft: Draft) -> None:
         _clean_up(draft)
     elif draft.view.invalid:
         _with_invalid_spec(draft)
+    elif draft.job.array:
+        array.decide(draft)
     elif draft.view.requests.cancel:
         failure = Failure(reasons.CANCELLED, "The job was cancelled", status.attempt)
         # A command that has already succeeded stays a success.
@@ -129,7 +132,7 @@ def _clean_up(draft: Draft) -> None:
     ended = times.seconds(status.completion_time) + 1
     draft.deletions.after_job(draft.job, status, owned, ended)
     draft.release()
-    if draft.job.roles:
+    if draft.job.roles and not draft.job.array:
         draft.update(ready=startup.ready(draft.job, {pod.member: pod for pod in owned}))
     ttl = policy.ttl_seconds_after_finished
     # Not before the last pod has ended: once the job is gone, nobody would free a lost node's.

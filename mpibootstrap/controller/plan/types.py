@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mpibootstrap.controller.plan.cleanup import PodDeletions, Timers
 from mpibootstrap.controller.plan.pod_state import PodState
@@ -89,7 +89,7 @@ class View:
     # Every job that waits for room, and the last reading of the cluster. None: it has not been read yet.
     line: Sequence[Place] = ()
     capacity: Capacity | None = field(default_factory=Capacity)
-    # The jobs that it waits for, by name.
+    # The jobs that it waits for, and an array's unfinished tasks, by name.
     others: Mapping[str, Sighting] = field(default_factory=dict)
 
 
@@ -120,6 +120,12 @@ class FilesStep(NamedTuple):
     confirm: bool = False
 
 
+class TaskChange(NamedTuple):
+    name: str
+    uid: str
+    action: Literal["resume", "suspend", "cancel"]
+
+
 @dataclass
 class Plan:
     status: JobStatus
@@ -143,3 +149,6 @@ class Plan:
     place: Place | None = None
     delete_job: bool = False
     files: FilesStep = field(default_factory=FilesStep)
+    # For an array.
+    create_tasks: list[int] = field(default_factory=list)
+    change_tasks: list[TaskChange] = field(default_factory=list)

@@ -129,7 +129,8 @@ class Metrics:
         self._requests.labels(method, status).inc()
 
     def transition(self, old: JobStatus, new: JobStatus, now: float) -> None:
-        if new.phase == old.phase:
+        # An array's tasks are counted one by one.
+        if new.phase == old.phase or new.array:
             return
         failure, reason = new.failure, reasons.COMPLETED
         if failure and new.phase != "Succeeded":

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --output=summary.txt
+cat solve-*.out

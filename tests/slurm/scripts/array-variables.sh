@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --array=1,3,5-11:3%2
+printenv SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_{ID,COUNT,MIN,MAX,STEP}
