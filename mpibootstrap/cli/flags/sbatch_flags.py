@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_job_flags(parser: argparse.ArgumentParser, title: str, without: Collection[str] = ()) -> None:
     """Those that salloc and srun have too."""
-    parser.set_defaults(options=[])
+    parser.set_defaults(options=[], dry_run=False)
     add = parser.add_argument
     add(
         "--image",
