@@ -27,7 +27,7 @@ _COMMAND_RUNS = 11
 def measure(repeats: int, large: bool = False) -> list[Row]:
     """With large, also at ten times the usual size, which takes several minutes more."""
     with control_lab.opened() as lab:
-        table = [*commands(lab), *one_job(lab, min(repeats, _MOST_PAIRS)), *many_jobs(lab)]
+        table = [*commands(lab), *one_job(lab, min(repeats, _MOST_PAIRS)), *many_jobs(lab), *arrays(lab)]
     if large:
         with control_lab.opened() as lab:
             table += [*restrained(lab), *life_cycle(lab, 410), *life_cycle(lab, 4096)]
@@ -78,6 +78,19 @@ def many_jobs(lab: Lab, jobs: int = 500, pods: int = 8) -> Iterator[Row]:
     yield at_most(f"{name}: the controller's peak memory", 200, [idle.megabytes], "MB", _described(cost))
     note = f"over {_IDLE_SECONDS} s, with {idle.cpu:.2f} s of CPU; the lease is apart"
     yield at_most(f"{name}: requests when idle", 0, [idle.requests["GET"] + idle.writes], "", note)
+
+
+def arrays(lab: Lab) -> Iterator[Row]:
+    costs = []
+    for tasks in (100, 1000):
+        namespace = lab.namespace()
+        with lab.controller(namespace) as controller:
+            costs.append(load.array(lab, controller, namespace, tasks))
+    (few, many), name = costs, "An array of 1,000 tasks over one of 100"
+    note = f"{_described(many)}, against {_described(few)}"
+    yield at_most(f"{name}: the controller's CPU", 10, [many.cpu / few.cpu], "", note)
+    requests = [each.writes + each.requests["GET"] for each in costs]
+    yield at_most(f"{name}: requests", 10, [requests[1] / requests[0]], "")
 
 
 def life_cycle(lab: Lab, pods: int) -> Iterator[Row]:

@@ -4,6 +4,7 @@ import base64
 import collections
 import contextlib
 import http.client
+import itertools
 import json
 import ssl
 import time
@@ -21,6 +22,9 @@ from mpibootstrap.model import objects
 # As many as the controller uses for one job.
 CONCURRENCY = 16
 _SILENCE_SECONDS = 300
+_CONTAINER = {"name": "main", "image": "-", "imageID": "-", "ready": False, "restartCount": 0}
+_CONTAINER["state"] = {"terminated": {"exitCode": 0, "reason": "Completed"}}
+_ENDED = {"status": {"phase": "Succeeded", "containerStatuses": [_CONTAINER]}}
 
 
 @dataclass
@@ -127,6 +131,24 @@ def many_jobs(lab: Lab, controller: Controller, namespace: str, jobs: int, pods:
     return cost
 
 
+def array(lab: Lab, controller: Controller, namespace: str, tasks: int) -> Cost:
+    """There is no kubelet, so each task's pod is given its end here."""
+    given = manifest(namespace, "sweep", 1)
+    given["spec"]["template"]["spec"]["schedulerName"] = "none"
+    given["spec"]["array"] = {"indexes": f"1-{tasks}"}
+    now = lab.api.request("GET", PODS.path(namespace), query={"limit": 1})["metadata"]["resourceVersion"]
+    with cost_to(controller) as cost, contextlib.closing(_pod_events(lab, namespace, now)) as events:
+        lab.api.create(given)
+        for line in itertools.islice((each for each in events if each.startswith(b'{"type":"ADDED"')), tasks):
+            lab.api.patch(PODS, namespace, _first(line, b"name"), _ENDED, "status")
+        until(
+            lambda: lab.api.get(JOBS, namespace, "sweep")["status"]["phase"] == "Succeeded",
+            "the array's end",
+            period=1,
+        )
+    return cost
+
+
 def restart(lab: Lab, controller: Controller, namespace: str, pods: int) -> Cost:
     with cost_to(controller) as cost:
         seconds_to_pods(lab, namespace, pods, lambda: lab.api.delete(PODS, namespace, "big-1"))
@@ -145,9 +167,6 @@ def finished_jobs(lab: Lab, namespace: str, count: int) -> None:
 
     The controller finishes the first, and the others are given its status.
     """
-    exited = {"terminated": {"exitCode": 0, "reason": "Completed"}}
-    container = {"name": "main", "image": "-", "imageID": "-", "ready": False, "restartCount": 0}
-    ended = {"status": {"phase": "Succeeded", "containerStatuses": [container | {"state": exited}]}}
 
     def create(name: str) -> Json:
         given = manifest(namespace, name, 1)
@@ -160,13 +179,13 @@ def finished_jobs(lab: Lab, namespace: str, count: int) -> None:
     def copy(index: int) -> None:
         job = paralleljob.to_spec(create(f"done-{index}"))
         lab.api.create(objects.member_pod(job, job.members[0], 0, CONFIG))
-        lab.api.patch(PODS, namespace, job.members[0].name, ended, "status")
+        lab.api.patch(PODS, namespace, job.members[0].name, _ENDED, "status")
         lab.api.patch(JOBS, namespace, job.name, {"status": status}, "status")
 
     with lab.controller(namespace):
         create("first")
         until(lambda: lab.api.find(PODS, namespace, "first-0"), "the first pod")
-        lab.api.patch(PODS, namespace, "first-0", ended, "status")
+        lab.api.patch(PODS, namespace, "first-0", _ENDED, "status")
         until(lambda: first().get("phase") == "Succeeded", "the first job's end")
     status = first()
     in_parallel(copy, count - 1)
