@@ -161,6 +161,9 @@ def main() -> None:
     linked_in = [Path(sysconfig.get_path("stdlib"), "os.py"), *Path("/usr/lib").glob("*-linux-musl*/libc.a")]
     text = notices.text(BUILD / "LICENSE", copied + linked_in, distributions().values())
     (BUNDLE / "NOTICES").write_text(text)
+    # So that the whole image, mounted at the bundle's path, is the bundle. containerd 2.1 ignores subPath.
+    for entry in BUNDLE.iterdir():
+        (OUT / entry.name).symlink_to(f"agent{entry}")
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", OUT], check=True)
     (OUT / "tmp").chmod(0o1777)
     check_result()

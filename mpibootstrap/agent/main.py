@@ -97,14 +97,22 @@ def _find_job(given: Variables, stack: contextlib.ExitStack) -> Settings | None:
 
 def _first_in_pod(job: Settings) -> bool:
     """The loader hook can fire more than once, and the job's command must run only once."""
-    path = f"{job.run_dir}/lock"
+    folder = runfolder.RunFolder(job.run_dir)
+    path = folder.lock
     used = os.path.exists(path)
     try:
         # Never closed: the lock lasts as long as this process.
         fcntl.flock(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
-    if used:
+    if used and job.reused:
+        import shutil
+
+        with open(path, "a") as file:
+            file.write(".")
+        folder.forget_attempt()
+        shutil.rmtree(folder.private, ignore_errors=True)
+    elif used:
         raise AgentError(
             "the image's ENTRYPOINT is statically linked and starts several programs, so the agent cannot "
             "wrap it. Give it as the container's command."
@@ -152,9 +160,9 @@ def _take_part(
     # Before the role's imports, so that the port is open as early as can be.
     host.listen(job.probed_ports if job.index and not own_sshd else ())
     if job.index:
-        from mpibootstrap.agent.roles.worker import Worker
+        from mpibootstrap.agent.roles.worker import serve
 
-        return Worker(host).run()
+        return serve(host)
     from mpibootstrap.agent.roles.launcher import launch
 
     return launch(host, hooked, lambda result: _record(job.report_file, result))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mpibootstrap.controller.actions import apply, create, tasks, workloads
 from mpibootstrap.controller.expectations import PodExpectations
+from mpibootstrap.controller.image_volumes import ImageVolumes
 from mpibootstrap.controller.plan import conditions, pod_state, startup, tallies
 from mpibootstrap.controller.plan.planner import plan
 from mpibootstrap.controller.plan.pod_state import PodState
@@ -119,6 +120,7 @@ class Reconciliation(NamedTuple):
 class Reconciler:
     def __init__(self, api: Api, config: ControllerConfig, events: Recorder, metrics: Metrics) -> None:
         self._api, self._config, self._events, self._metrics = api, config, events, metrics
+        self._volumes = ImageVolumes(api)
 
     def look(self, stored: StoredJob, around: Surroundings, cache: JobCache) -> Reconciliation:
         obj, kind = json.loads(stored.text), stored.kind
@@ -199,11 +201,13 @@ class Reconciler:
         if todo.create and not current.expectations:
             cache.expectations = expectations
         # Before the status, which records it as done.
-        apply.release(api, job, current.view.status.attempt, todo, self._config)
+        apply.release(api, job, current.view.status.attempt_of_pods, todo, self._config)
         if not current.view.deleting and not self._write_status(current, cache):
             return False
         if todo.lift_gates or todo.remove_finalizers:
             apply.free_from_kueue(api, job.namespace, todo)
+        if todo.cannot_mount:
+            self._volumes.failed(todo.cannot_mount)
         apply.tell_launcher(api, job.namespace, todo)
         if todo.deletions:
             cache.delete_error = apply.end_pods(api, job.namespace, todo.deletions)
@@ -215,7 +219,7 @@ class Reconciler:
             refused = create.files_pod(api, job, todo.files, self._config)
             cache.files_error = _with_retry(refused, cache.files_error, todo.status.attempt)
         if todo.create:
-            refused = create.create(api, job, todo, self._config, expectations.made)
+            refused = create.create(api, job, todo, self._config, expectations.made, self._volumes)
             cache.create_error = _with_retry(refused, cache.create_error, todo.status.attempt)
             # After any other answer, or none, a pod may exist all the same.
             if cache.create_error and cache.create_error.reason != reasons.QUOTA_EXCEEDED:

@@ -74,6 +74,13 @@ def to_spec(obj: Json, any_name: bool = False) -> JobSpec:
     for rule in schema.CROSS_RULES:
         if not rule.holds(spec):
             raise InvalidJob(f"spec.{rule.field} {rule.message}.")
+    if job.reuses_pods and "$(MPIBOOTSTRAP_ATTEMPT)" in re.sub(
+        r"\$\$", "", str([role.template for role in job.roles])
+    ):
+        raise InvalidJob(
+            "With restartMode: InPlace, $(MPIBOOTSTRAP_ATTEMPT) in the template would keep its first value. "
+            "Read the variable in your program or shell."
+        )
     return kubeflow_roles.applied(job, spec) if "kubeflow" in spec else job
 
 
@@ -119,6 +126,7 @@ def _run_policy(policy: Json) -> RunPolicy:
         startup_timeout_seconds=policy["startupTimeoutSeconds"],
         ttl_seconds_after_finished=policy.get("ttlSecondsAfterFinished"),
         clean_pod_policy=policy["cleanPodPolicy"],
+        restart_mode=policy["restartMode"],
         suspend=policy["suspend"],
         scheduling_policy=SchedulingPolicy(
             min_available=scheduling.get("minAvailable"),

@@ -35,6 +35,7 @@ FIXED_WHILE_ACTIVE = (
     "strictPlacement",
     "isolate",
     "kubeflow",
+    "runPolicy.restartMode",
     "runPolicy.startupTimeoutSeconds",
     "runPolicy.timeLimitSeconds",
     "runPolicy.stallTimeoutSeconds",
@@ -68,6 +69,12 @@ _RUN_POLICY = record(
             "These do not use up backoffLimit. An eviction by Kueue counts only if this is 0.",
             0,
             default=RunPolicy.disruption_limit,
+        ),
+        "restartMode": choice(
+            "NewPods: each attempt has pods of its own. InPlace: it runs in those of the last, "
+            "and only lost ones are replaced.",
+            "NewPods",
+            "InPlace",
         ),
         "failOnExitCodes": array(
             integer("", 1, 255), "Exit codes that fail the job at once, with no restart.", maxItems=255
@@ -148,7 +155,22 @@ def _suits_kubeflow(spec: Json) -> bool:
 
 _COMMAND_GIVEN = "has({0}.template.spec.containers[0].command)"
 
+
+def _suits_in_place(spec: Json) -> bool:
+    copies = "files" in spec and not spec["files"].get("workspace")
+    return not (copies or spec.keys() & {"elastic", "kubeflow"}) and _has_command(spec)
+
+
 CROSS_RULES = (
+    Rule(
+        "runPolicy.restartMode",
+        "InPlace needs a command in the first container, and cannot go with elastic, kubeflow "
+        "or copies of a folder",
+        "self.runPolicy.restartMode != 'InPlace' || (!has(self.elastic) && !has(self.kubeflow) && "
+        "(!has(self.files) || has(self.files.workspace)) && (has(self.launcher) ? "
+        f"{_COMMAND_GIVEN.format('self.launcher')} : {_COMMAND_GIVEN.format('self')}))",
+        lambda spec: spec["runPolicy"]["restartMode"] != "InPlace" or _suits_in_place(spec),
+    ),
     Rule(
         "launcher",
         "cannot go with launch: Torchrun or EveryNode, where every pod runs the command",

@@ -19,7 +19,12 @@ RESTRICTED = {
     "seccompProfile": {"type": "RuntimeDefault"},
 }
 
-_BUNDLE_VOLUME = "mpibootstrap-agent"
+BUNDLE_VOLUME = "mpibootstrap-agent"
+# On the default PATH, so that they also work under kubectl exec.
+_SHIMS = {
+    program: f'#!/bin/sh\nexec {layout.BUNDLE_PROGRAM} agent --{program} "$@"\n' for program in ("ssh", "scp")
+}
+_SHIM_ANNOTATION = "mpibootstrap.dev/{}-script"
 _COPY_TARGET = "/mnt/agent"
 
 
@@ -55,6 +60,7 @@ def agent_settings(job: JobSpec, member: Member, attempt: int) -> Settings:
         log_file=f"{job.files.path}/{layout.LOGS_DIR}/{member.name}.{job.uid[:5]}.attempt-{attempt}.log"
         if job.files and (member.index == 0 or job.on_every_node)
         else "",
+        reused=job.reuses_pods,
         summary=True,
         report_file=member.role.container.get("terminationMessagePath", layout.REPORT_FILE),
     )
@@ -80,6 +86,8 @@ def pod(job: JobSpec, member: Member, attempt: int, config: ControllerConfig) ->
     for each in (container, *spec.get("initContainers", ())):
         each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     meta = _metadata(template.get("metadata", {}), job, member, attempt)
+    if mounts_agent(spec):
+        meta["annotations"] |= {_SHIM_ANNOTATION.format(name): text for name, text in _SHIMS.items()}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
 
 
@@ -88,7 +96,10 @@ def _fit_agent(spec: Json, job: JobSpec, member: Member, attempt: int, config: C
     _set_command(spec, job, member)
     _add_variables(container, agent_settings(job, member, attempt))
     _add_volumes(spec, job, member, attempt)
-    if job.inject_agent:
+    # Were the volume missing, a hidden ENTRYPOINT would run without the agent, and not fail.
+    if job.inject_agent and job.mount_agent and container.get("command"):
+        _mount_agent(spec, config)
+    elif job.inject_agent:
         inject_agent(spec, config, worker=member.index > 0)
     if member.index == 0:
         container.setdefault("startupProbe", _started_probe(job))
@@ -132,8 +143,9 @@ def _metadata(given: Json, job: JobSpec, member: Member, attempt: int) -> Json:
 
 
 def _set_identity(spec: Json, job: JobSpec, member: Member, config: ControllerConfig) -> None:
-    # Only the controller restarts anything, and then the whole group.
-    spec |= {"hostname": member.name, "subdomain": job.name, "restartPolicy": "Never"}
+    # Only the controller restarts a job. A launcher's container that the kubelet starts again waits for it.
+    again = "OnFailure" if job.reuses_pods and member.index == 0 else "Never"
+    spec |= {"hostname": member.name, "subdomain": job.name, "restartPolicy": again}
     if not (job.kubeflow or spec.get("serviceAccountName") or spec.get("serviceAccount")):
         spec.setdefault("automountServiceAccountToken", False)
     if spec.get("hostNetwork") and spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst":
@@ -180,7 +192,7 @@ def _add_variables(container: Json, settings: Settings) -> None:
     cpu_request = {"resourceFieldRef": {"resource": "requests.cpu", "divisor": "1m"}}
     container["env"] = [
         # First, so that the user's variables and arguments can refer to it.
-        {"name": "MPIBOOTSTRAP_ATTEMPT", "value": str(settings.attempt)},
+        {"name": layout.ATTEMPT_VARIABLE, "value": str(settings.attempt)},
         *container.get("env", []),
         {"name": layout.SETTINGS_VARIABLE, "value": encode(settings).replace("$", "$$")},
         {"name": layout.ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
@@ -191,13 +203,9 @@ def _add_variables(container: Json, settings: Settings) -> None:
 def _add_volumes(spec: Json, job: JobSpec, member: Member, attempt: int) -> None:
     sources: list[Json] = [{"secret": {"name": names.attempt_name(job, attempt)}}]
     if member.index == 0:
-        files = {
-            posixpath.basename(layout.ADDRESSES_FILE): layout.ADDRESSES_ANNOTATION,
-            layout.RECORDED_FILE: layout.RECORDED_ANNOTATION,
-        }
         items = [
-            {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{name}']"}}
-            for path, name in files.items()
+            _annotation_file(posixpath.basename(layout.ADDRESSES_FILE), layout.ADDRESSES_ANNOTATION),
+            _annotation_file(layout.RECORDED_FILE, layout.RECORDED_ANNOTATION),
         ]
         sources.append({"downwardAPI": {"items": items}})
     # Readable by any UID, because the image's USER is unknown. The agent makes the private copies.
@@ -228,14 +236,39 @@ def _mount(container: Json, mount: Json) -> bool:
     return True
 
 
+def _mount_agent(spec: Json, config: ControllerConfig) -> None:
+    image = {"reference": config.agent_image, "pullPolicy": config.agent_pull_policy}
+    spec["volumes"] = [*spec.get("volumes", []), {"name": BUNDLE_VOLUME, "image": image}]
+    container, shims = spec["containers"][0], "mpibootstrap-shims"
+    _mount(container, {"name": BUNDLE_VOLUME, "mountPath": layout.BUNDLE_DIR, "readOnly": True})
+    # No runtime mounts a single file of an image.
+    items = [_annotation_file(name, _SHIM_ANNOTATION.format(name)) for name in _SHIMS]
+    spec["volumes"].append({"name": shims, "downwardAPI": {"items": items, "defaultMode": 0o555}})
+    for name in _SHIMS:
+        _mount(
+            container,
+            {"name": shims, "mountPath": f"/usr/local/bin/{name}", "subPath": name, "readOnly": True},
+        )
+    add_pull_secrets(spec, config)
+
+
+def mounts_agent(spec: Json) -> bool:
+    """Also where admission has changed that volume into another kind."""
+    has_volume = any(each.get("name") == BUNDLE_VOLUME for each in spec.get("volumes", ()))
+    return has_volume and all(each["name"] != names.INIT_CONTAINER for each in spec.get("initContainers", ()))
+
+
+def _annotation_file(path: str, annotation: str) -> Json:
+    return {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+
+
 def inject_agent(spec: Json, config: ControllerConfig, worker: bool) -> None:
     container = spec["containers"][0]
-    spec["volumes"] = [*spec.get("volumes", []), {"name": _BUNDLE_VOLUME, "emptyDir": {}}]
-    _mount(container, {"name": _BUNDLE_VOLUME, "mountPath": layout.BUNDLE_DIR, "readOnly": True})
-    for program in ("ssh", "scp"):
-        # On the default PATH, so that they also work under kubectl exec.
+    spec["volumes"] = [*spec.get("volumes", []), {"name": BUNDLE_VOLUME, "emptyDir": {}}]
+    _mount(container, {"name": BUNDLE_VOLUME, "mountPath": layout.BUNDLE_DIR, "readOnly": True})
+    for program in _SHIMS:
         shim = {"mountPath": f"/usr/local/bin/{program}", "subPath": f"shims/{program}", "readOnly": True}
-        _mount(container, {"name": _BUNDLE_VOLUME, **shim})
+        _mount(container, {"name": BUNDLE_VOLUME, **shim})
     spec["initContainers"] = [*spec.get("initContainers", []), _copier(container, config, worker)]
     add_pull_secrets(spec, config)
 
@@ -249,7 +282,7 @@ def add_pull_secrets(spec: Json, config: ControllerConfig) -> None:
 
 def _copier(container: Json, config: ControllerConfig, worker: bool) -> Json:
     copier = _our_container(container, config, "--copy-to", _COPY_TARGET, *["--worker"] * worker)
-    return {**copier, "volumeMounts": [{"name": _BUNDLE_VOLUME, "mountPath": _COPY_TARGET}]}
+    return {**copier, "volumeMounts": [{"name": BUNDLE_VOLUME, "mountPath": _COPY_TARGET}]}
 
 
 def _our_container(container: Json, config: ControllerConfig, *arguments: str) -> Json:

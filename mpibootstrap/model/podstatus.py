@@ -2,6 +2,7 @@
 
 from mpibootstrap.model import names
 from mpibootstrap.model.spec import Json
+from mpibootstrap.protocol import layout
 
 # Any other reason to wait is a fault.
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
@@ -30,3 +31,22 @@ def state(pod: Json) -> str:
 
 def termination_message(pod: Json) -> str:
     return str(container(pod, main_container(pod)).get("state", {}).get("terminated", {}).get("message", ""))
+
+
+def runs(pod: Json) -> list[Json]:
+    """The pod as each run of the job's container shows it, of which a kubelet keeps the last two.
+
+    Only a launcher that restarts in place has several. One that waits for the next attempt is left out.
+    """
+    status = container(pod, main_container(pod))
+    allowed = pod["metadata"].get("annotations", {}).get(layout.RECORDED_ANNOTATION, "").partition(" ")[2]
+    if not (allowed.isdecimal() and status.get("lastState")):
+        return [pod]
+    count, waiting = status["restartCount"], "waiting" in status["state"]
+    ended = status | {
+        "state": status["lastState"],
+        "restartCount": count - (not waiting),
+        "previous": not waiting,
+    }
+    before = pod | {"status": pod["status"] | {"containerStatuses": [ended]}}
+    return [before] if waiting or count > int(allowed) else [before, pod]

@@ -81,6 +81,7 @@ class RunPolicy:
     # For each attempt, once its command has begun. 0: none.
     time_limit_seconds: int = 0
     stall_timeout_seconds: int = 0
+    restart_mode: Literal["NewPods", "InPlace"] = "NewPods"
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,8 @@ class JobSpec:
     followed: bool = False
     # When activeDeadlineSeconds passes. The controller fills it in just before it builds pods.
     deadline: float = 0
+    # The agent's image is mounted, and not copied by an init container. The controller fills this in too.
+    mount_agent: bool = False
 
     @cached_property
     def members(self) -> tuple[Member, ...]:
@@ -190,6 +193,10 @@ class JobSpec:
     def independent(self) -> bool:
         """Each pod runs its own command, with no agent, and is restarted alone."""
         return self.pod_policy == "PerPod"
+
+    @property
+    def reuses_pods(self) -> bool:
+        return self.run_policy.restart_mode == "InPlace"
 
     def isolated(self, config: "ControllerConfig") -> bool:
         return next(each for each in (self.isolate, config.isolate, not self.in_place) if each is not None)

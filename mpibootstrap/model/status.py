@@ -101,6 +101,13 @@ class JobStatus:
     disruptions: int = 0
     # How often the job gave its pods back before its command began, for another job's sake.
     returns: int = 0
+    # Its pods get the agent from an init container, since a node could not mount the agent's image.
+    agent_copied: bool | None = None
+    # After a restart in place: the attempt whose number the pods, their Secret and the like still have, how
+    # often the launcher's container had restarted when this one began, and the node of the last failure.
+    pods_attempt: int | None = None
+    launcher_restarts: int | None = None
+    failed_node: str = ""
     # Since when it has waited, with no pods, in Kueue's queue or for its turn.
     queued_time: str = ""
     # The last known state of each job of startAfter, which may be deleted meanwhile.
@@ -143,6 +150,10 @@ class JobStatus:
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def attempt_of_pods(self) -> int:
+        return self.attempt if self.pods_attempt is None else self.pods_attempt
 
     def condition(self, kind: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == kind), None)

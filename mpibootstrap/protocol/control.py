@@ -40,6 +40,12 @@ class Peers(NamedTuple):
     peers: list[tuple[int, str, int, int, str]]
 
 
+class Attempt(NamedTuple):
+    """Comes before the Peers, in pods that outlast an attempt."""
+
+    number: int
+
+
 class Fault(NamedTuple):
     """A rank or a daemon that failed."""
 
@@ -90,11 +96,12 @@ class Answer(NamedTuple):
     body: Any
 
 
-Message = Simple | Hello | Peers | Fault | Finished | Drained | Usage | Over | Ask | Answer
+Message = Simple | Hello | Attempt | Peers | Fault | Finished | Drained | Usage | Over | Ask | Answer
 HELLO_START = b'{"kind": "hello"'
 
 _KINDS: dict[str, Any] = {
-    each.__name__.lower(): each for each in (Hello, Peers, Fault, Finished, Drained, Usage, Over, Ask, Answer)
+    each.__name__.lower(): each
+    for each in (Hello, Attempt, Peers, Fault, Finished, Drained, Usage, Over, Ask, Answer)
 }
 
 

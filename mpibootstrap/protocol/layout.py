@@ -18,6 +18,7 @@ HOST_PUBLIC_KEY = "host_key.pub"
 ADDRESSES_ANNOTATION = "mpibootstrap.dev/addresses"
 ADDRESSES_FILE = f"{KEYS_DIR}/addresses"
 # The controller sets it on the launcher once the job's status records that pod. The command waits for it.
+# It holds the attempt, a space, and the restart count of the container that may run that attempt.
 RECORDED_ANNOTATION = "mpibootstrap.dev/recorded"
 RECORDED_FILE = "recorded"
 
@@ -31,6 +32,7 @@ REPORT_FILE = "/dev/termination-log"
 LOGS_DIR = ".mpibootstrap-logs"
 
 SETTINGS_VARIABLE = "MPIBOOTSTRAP_SETTINGS"
+ATTEMPT_VARIABLE = "MPIBOOTSTRAP_ATTEMPT"
 ADDRESS_VARIABLE = "MPIBOOTSTRAP_ADDRESS"
 CPU_REQUEST_VARIABLE = "MPIBOOTSTRAP_CPU_REQUEST_MILLIS"
 SHARED_PIDS_VARIABLE = "MPIBOOTSTRAP_SHARED_PIDS"

@@ -66,6 +66,8 @@ class Settings(NamedTuple):
     stall_timeout: int = 0
     # When the controller will end the job for its activeDeadlineSeconds, as Unix time.
     deadline: float = 0
+    # The pod serves the next attempt too, and the launcher learns that one's number from the controller.
+    reused: bool = False
     # A client will read the output from the agent, and must miss none of it.
     followed: bool = False
     # Copies of the pod's whole log, and of the labels of its ranks' lines.
@@ -94,7 +96,7 @@ def encode(settings: Settings) -> str:
     # Defaults are part of the format: leaving them out keeps each of a large job's pods small.
     defaults = Settings._field_defaults
     given = {key: value for key, value in settings._asdict().items() if defaults.get(key, ...) != value}
-    version = _WITH_LIMITS if given.keys() & {"setup", "time_limit", "stall_timeout"} else VERSION
+    version = _WITH_LIMITS if given.keys() & {"setup", "time_limit", "stall_timeout", "reused"} else VERSION
     return json.dumps({"version": version, **given}, separators=(",", ":"))
 
 

@@ -7,7 +7,7 @@ from chaos_audit import Job
 NAMESPACE = "default"
 WORKSPACE = "chaos"
 # With the number of jobs in ten that have it.
-SHAPES = {"gang": 2, "elastic": 2, "mpijob": 2, "pytorchjob": 2, "workspace": 1, "copies": 1}
+SHAPES = {"gang": 1, "inplace": 2, "elastic": 2, "mpijob": 2, "pytorchjob": 1, "workspace": 1, "copies": 1}
 
 _NOTE = 'note() { echo "$(date +%s.%N) ${RUN:-$MPIBOOTSTRAP_ATTEMPT} $1 $(hostname) $2" >>"$LEDGER"; }; '
 _TICKS = "echo $$$$ >/tmp/rank; for n in 1 2 3 4; do note tick ${OMPI_COMM_WORLD_RANK:-0}; sleep 1; done; "
@@ -51,6 +51,7 @@ def manifest(job: Job, ledger: Path) -> dict:
         version, kind = "mpibootstrap.dev/v1alpha1", "ParallelJob"
         spec = {"numNodes": job.nodes, "isolate": True, "template": template}
         spec |= {"elastic": {"minNodes": 1, "maxNodes": 3}} if job.shape == "elastic" else {}
+        policy |= {"restartMode": "InPlace"} if job.shape == "inplace" else {}
         policy |= {"disruptionLimit": 100, "startupTimeoutSeconds": 150}
     return {"apiVersion": version, "kind": kind, "metadata": meta, "spec": {**spec, "runPolicy": policy}}
 

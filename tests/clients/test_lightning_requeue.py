@@ -47,7 +47,7 @@ def test_it_resumes_from_its_checkpoint(cluster, new_claim, tmp_path):
     sbatch = claims.sbatch_flags(tmp_path / "site.yaml", cluster.image("login"), pod, volumeMounts=mounts)
     (work := tmp_path / "work").mkdir()
     (work / "train.py").write_text(TRAIN)
-    line = f"srun {folders['venv']}/frameworks/bin/python train.py"
+    line = f"TORCH_DEVICE_BACKEND_AUTOLOAD=0 srun {folders['venv']}/frameworks/bin/python train.py"
     claims.run_in(cluster, work, *sbatch, "-N2", "--ntasks-per-node=1", "--wait", "--wrap", line, timeout=600)
     for rank in (0, 1):
         steps = [tuple(map(int, line.split())) for line in (work / f"epochs.{rank}").read_text().splitlines()]

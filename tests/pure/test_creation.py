@@ -60,7 +60,7 @@ def test_a_refusal_an_error_or_the_end_of_the_turn_stops_the_writes(monkeypatch)
 
 def test_a_launcher_may_begin_only_once_the_status_records_it_and_is_then_never_made_again():
     seen = decide(SPEC, BEGUN.status, [pending(0)])
-    assert (seen.recorded, bool(seen.status.timeline.launcher)) == (pending(0), True)
+    assert (seen.recorded, bool(seen.status.timeline.launcher)) == ((pending(0), "0 0"), True)
     # A new leader finds no pod at all.
     after = decide(SPEC, seen.status)
     assert (after.create, after.status.failure.reason, after.status.disruptions) == ([], "PodDeleted", 1)

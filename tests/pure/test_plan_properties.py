@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mpibootstrap.controller.plan import tallies
+from mpibootstrap.controller.plan.pod_state import Blocked
 from mpibootstrap.kinds.registry import KUBEFLOW
 from mpibootstrap.model import transfer_pod
 from mpibootstrap.model.files import Files
@@ -82,6 +83,61 @@ class PerPodWorld(World):
         if self.random.random() < 0.1:
             self.completed |= pod.member == 0
             self.end(pod, 0, "")
+
+
+class ReusedPodsWorld(World):
+    """restartMode: InPlace. The kubelet starts the launcher's container again, and workers stay."""
+
+    def __init__(self, seed) -> None:
+        # By UID, the attempt whose ranks run in each pod.
+        self.ranks = {}
+        super().__init__(seed)
+
+    def job(self, nodes, **settings):
+        return job(nodes, restart_mode="InPlace", **settings)
+
+    def end(self, pod, code, reason, member=None, **details) -> None:
+        super().end(pod, code, reason, member, **details)
+        self.ranks.pop(pod.uid, None)
+        if pod.member == 0 and code and pod.deleted_at is None and pod.stopped_at is None:
+            self.change(pod, phase="Running")
+
+    def advance(self, pod) -> None:
+        stays = pod.deleted_at is None and pod.stopped_at is None and pod.uid not in self.lost
+        if stays and pod.exit and not pod.over:
+            self.change(
+                pod, exit=None, last_exit=pod.exit, blocked=Blocked("main", "", "CrashLoopBackOff", "")
+            )
+        elif stays and pod.blocked:
+            self.change(pod, blocked=None, running=True, own_restarts=pod.own_restarts + 1)
+        else:
+            super().advance(pod)
+
+    def work(self, pod, peers) -> None:
+        absent, launcher = self.absent(self.needed(pod), peers), peers.get(0)
+        attempt, _, restarts = pod.recorded.partition(" ")
+        if pod.member > 0:
+            if launcher and launcher.phase == "Succeeded" and pod.uid in self.ranks:
+                self.end(pod, 0, "Released")
+            elif (
+                not launcher
+                or launcher.uid in self.lost
+                or self.ranks.get(launcher.uid) != self.ranks.get(pod.uid)
+            ):
+                self.ranks.pop(pod.uid, None)
+        elif not pod.started:
+            free = not absent and all(each.uid not in self.ranks for each in peers.values())
+            if restarts and int(restarts) >= pod.own_restarts and free:
+                assert self.forgot or not self.completed, "the command ran again after it had completed"
+                assert int(attempt) <= self.status.attempt
+                self.commands.append(int(attempt))
+                self.ranks |= {each.uid: int(attempt) for each in peers.values()}
+                self.change(pod, started=True)
+        elif gone := [n for n in self.needed(pod) if n in absent or peers[n].uid not in self.ranks]:
+            self.end(pod, 1, "PeerLost", gone[0])
+        elif self.random.random() < 0.2:
+            self.completed = True
+            self.end(pod, 0, "Completed")
 
 
 class InPlace:
@@ -181,7 +237,7 @@ class WorkspaceWorld(StoreWorld):
     ("kind", "block"),
     [
         *((World, block) for block in range(6)),
-        *itertools.product((ElasticWorld, ResizableWorld, PerPodWorld), range(2)),
+        *itertools.product((ElasticWorld, ResizableWorld, PerPodWorld, ReusedPodsWorld), range(2)),
         *((kind, 0) for kind in (MPIJobWorld, PyTorchJobWorld, StoreWorld, ClaimWorld, WorkspaceWorld)),
     ],
 )

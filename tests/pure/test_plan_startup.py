@@ -54,7 +54,8 @@ def test_addresses_go_to_the_launcher_in_member_order_once_all_are_known():
     status = status_of(job(), "Pending")
     assert decide(job(), status, pods).addresses == (pods[1], "10.0.0.0,10.0.0.1,10.0.0.2")
     assert decide(job(), status, [*pods[:2], pending(1, node="n")]).addresses is None
-    assert decide(job(), status, map(waiting, range(3))).addresses is None
+    told = [waiting(member, addresses="10.0.0.0,10.0.0.1,10.0.0.2") for member in range(3)]
+    assert decide(job(), status, told).addresses is None
 
 
 def test_a_running_job_causes_no_write_and_sets_no_timer():

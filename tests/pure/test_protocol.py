@@ -43,7 +43,7 @@ def test_settings_of_format_1_keep_their_meaning():
         "expects_mpirun": False,
         **dict.fromkeys(("setup", "log_file", "labels_file"), ""),
         **dict.fromkeys(("time_limit", "stall_timeout", "deadline"), 0),
-        **dict.fromkeys(("followed", "summary"), False),
+        **dict.fromkeys(("followed", "summary", "reused"), False),
         "keys_dir": "/etc/mpibootstrap/keys",
         "addresses_file": "/etc/mpibootstrap/keys/addresses",
         "run_dir": "/run/mpibootstrap",

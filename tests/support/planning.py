@@ -30,7 +30,7 @@ def pending(member, **changes) -> PodState:
 def live(member, **changes) -> PodState:
     placed = pending(member, node=f"n{member}", address=f"10.0.0.{member}", phase="Running", has_logs=True)
     return replace(
-        placed, **{"running": True, "started": True, "addresses": "told", "recorded": True, **changes}
+        placed, **{"running": True, "started": True, "addresses": "told", "recorded": "0 0", **changes}
     )
 
 

@@ -93,7 +93,7 @@ class World:
         if todo.addresses:
             yield lambda: self.change(todo.addresses[0], addresses=todo.addresses[1])
         if todo.recorded:
-            yield lambda: self.change(todo.recorded, recorded=True)
+            yield lambda: self.change(todo.recorded[0], recorded=todo.recorded[1])
         for pod in todo.deletions.delete:
             yield lambda pod=pod: self.delete_by_controller(pod)
         for pod in todo.deletions.stop:
@@ -101,9 +101,9 @@ class World:
         for pod in todo.deletions.force:
             yield lambda pod=pod: self.remove(pod)
         if todo.create and todo.first:
-            yield lambda: self.secrets.setdefault(todo.status.attempt, object())
+            yield lambda: self.secrets.setdefault(todo.status.attempt_of_pods, object())
         for member in todo.create:
-            yield lambda member=member: self.create(member, todo.status.attempt, stored[0])
+            yield lambda member=member: self.create(member, todo.status.attempt_of_pods, stored[0])
 
     def write_status(self, stored, new) -> bool:
         if stored != self.stored():
@@ -126,7 +126,7 @@ class World:
         )
 
     def create(self, member, attempt, spec) -> None:
-        assert not self.status.finished and attempt == self.status.attempt
+        assert not self.status.finished and attempt == self.status.attempt_of_pods
         if member.name not in self.pods:
             pod = pending(member.index, name=member.name, uid=f"u{next(self.serial)}", attempt=attempt)
             self.pods[pod.name] = pod
@@ -141,7 +141,9 @@ class World:
             self.pods[pod.name] = replace(pod, **changes)
 
     def delete_by_controller(self, pod) -> None:
-        working = pod.attempt == self.status.attempt and not self.status.timeline.ended
+        working = (
+            self.current(pod) or pod
+        ).attempt == self.status.attempt_of_pods and not self.status.timeline.ended
         assert not (working and self.current(pod)) or self.may_delete(self.current(pod)), (
             "deleted a working pod"
         )

@@ -839,6 +839,13 @@ spec:
                     minimum: 0
                     maximum: 2147483647
                     default: 10
+                  restartMode:
+                    type: string
+                    description: 'NewPods: each attempt has pods of its own. InPlace: it runs in those of the last, and only lost ones are replaced.'
+                    enum:
+                    - NewPods
+                    - InPlace
+                    default: NewPods
                   failOnExitCodes:
                     type: array
                     description: Exit codes that fail the job at once, with no restart.
@@ -1284,6 +1291,9 @@ spec:
             - rule: 'string(self.numProcPerNode) != ''gpu'' || (has(self.template.spec.containers[0].resources) && has(self.template.spec.containers[0].resources.limits) && size(dyn(self.template.spec.containers[0].resources.limits)) > (has(dyn(self.template.spec.containers[0].resources.limits).cpu) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).memory) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).ephemeral__dash__storage) ? 1 : 0))'
               message: 'is gpu, but the first container has no accelerator limit such as nvidia.com/gpu: 1'
               fieldPath: .numProcPerNode
+            - rule: 'self.runPolicy.restartMode != ''InPlace'' || (!has(self.elastic) && !has(self.kubeflow) && (!has(self.files) || has(self.files.workspace)) && (has(self.launcher) ? has(self.launcher.template.spec.containers[0].command) : has(self.template.spec.containers[0].command)))'
+              message: InPlace needs a command in the first container, and cannot go with elastic, kubeflow or copies of a folder
+              fieldPath: .runPolicy.restartMode
             - rule: '!has(self.launcher) || !(self.launch in [''Torchrun'', ''EveryNode''])'
               message: 'cannot go with launch: Torchrun or EveryNode, where every pod runs the command'
               fieldPath: .launcher
@@ -1344,6 +1354,9 @@ spec:
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.kubeflow) ? has(oldSelf.kubeflow) && self.kubeflow == oldSelf.kubeflow : !has(oldSelf.kubeflow))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .kubeflow
+            - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.restartMode) ? has(oldSelf.runPolicy.restartMode) && self.runPolicy.restartMode == oldSelf.runPolicy.restartMode : !has(oldSelf.runPolicy.restartMode))'
+              message: can change only while the job is suspended; suspend it, or delete it and make it again
+              fieldPath: .runPolicy.restartMode
             - rule: 'self.runPolicy.suspend || oldSelf.runPolicy.suspend || (has(self.runPolicy.startupTimeoutSeconds) ? has(oldSelf.runPolicy.startupTimeoutSeconds) && self.runPolicy.startupTimeoutSeconds == oldSelf.runPolicy.startupTimeoutSeconds : !has(oldSelf.runPolicy.startupTimeoutSeconds))'
               message: can change only while the job is suspended; suspend it, or delete it and make it again
               fieldPath: .runPolicy.startupTimeoutSeconds
@@ -1387,6 +1400,14 @@ spec:
                 type: integer
               returns:
                 type: integer
+              agentCopied:
+                type: boolean
+              podsAttempt:
+                type: integer
+              launcherRestarts:
+                type: integer
+              failedNode:
+                type: string
               queuedTime:
                 type: string
               dependencies:

@@ -50,6 +50,8 @@ class RunFolder:
         self.exits = f"{self.private}/exits"
         # One line for each thing that a batch script asked for and did not get.
         self.refusals = f"{self.private}/refusals"
+        # Held by the pod's agent. It gains a byte whenever the kubelet has started the container again.
+        self.lock = f"{path}/lock"
         self._state = f"{self.private}/state.json"
 
     def save(self, state: JobState) -> None:
@@ -61,6 +63,15 @@ class RunFolder:
                 return JobState(*json.load(file))
         except FileNotFoundError:
             return None
+
+    def forget_attempt(self) -> None:
+        """With no state, the pod refuses ranks until it has its new peers."""
+        for path in (self._state, self.commands, f"{self.path}/{layout.STARTED_MARKER}"):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+        for path in (self.ranks, self.prte_runs, self.exits, self.refusals):
+            with contextlib.suppress(FileNotFoundError):
+                os.truncate(path, 0)
 
     def add_program(self, name: str, body: str) -> None:
         # The caller may have cleared its environment.

@@ -87,6 +87,8 @@ class WorkerConnections:
 
     def send_peers(self) -> None:
         """Tells every member of all the others."""
+        if self._host.settings.reused:
+            self.tell(control.Attempt(self._host.settings.attempt))
         self.tell(control.Peers([(peer.member, *peer[2:]) for peer in self.peers()]))
         self._join()
 

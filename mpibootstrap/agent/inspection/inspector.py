@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpibootstrap.agent.errors import log
 from mpibootstrap.agent.inspection.questions import Questions
+from mpibootstrap.agent.output.backlog import Backlog
 from mpibootstrap.agent.output.pod_log import PodLog
 from mpibootstrap.agent.output.rank_streams import RankStreams
 from mpibootstrap.agent.remote_exec.framed_process import Channel
@@ -34,6 +35,10 @@ class Inspector:
         self.questions = Questions(settings.index, self._answer)
         # The process of the job's command, in a pod that runs it.
         self.command: int | None = None
+
+    def begin_attempt(self, attempt: int) -> None:
+        self.command, self.streams.labels, self.streams.ranks = None, Backlog(), {}
+        self.log.begin_attempt(attempt)
 
     def ranks(self) -> list["Rank"]:
         # Like the other late imports here, it would slow down every start.

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import threading
 import time
 
@@ -54,6 +55,12 @@ class PodLog:
             self.backlog.add(data)
         if self._copy_path and (problem := self._keep(data)):
             self.write(2, f"mpibootstrap: {problem}\n".encode())
+
+    def begin_attempt(self, attempt: int) -> None:
+        with self._lock:
+            if self._copy >= 0:
+                os.close(self._copy)
+            self._copy_path, self._copy = re.sub(r"\d+(?=\.log$)", str(attempt), self._copy_path), -1
 
     def flush(self) -> None:
         """For the end of the job. Returns once a client that follows it has all of the output so far."""

@@ -183,12 +183,13 @@ def _is_tracer(node: ProcessNode) -> bool:
     return False
 
 
-def kill_all() -> None:
-    """Looks again after each round, since a process may fork while we look."""
+def kill_all() -> bool:
+    """Looks again after each round, since a process may fork while we look. False if one is left."""
     for _ in Deadline(5).polls(0.005):
         if not (left := [node.process for node in walk(tree(with_exec=True))]):
-            return
+            return True
         send(left, signal.SIGKILL)
+    return False
 
 
 class RankTerminator:

@@ -85,6 +85,14 @@ class Host:
         for listener in listeners:
             sshd.serve(listener, self.folder.sshd_config, self.account.server)
 
+    def begin_attempt(self, attempt: int) -> None:
+        """In a pod that outlasts an attempt, the settings have only the first one's number."""
+        if self.settings.reused:
+            self.settings = self.settings._replace(attempt=attempt)
+            self.variables[layout.ATTEMPT_VARIABLE] = str(attempt)
+            self._memory_kills = pod.memory_kills()
+            self.inspector.begin_attempt(attempt)
+
     def termination(self, member: int) -> Report:
         return Report(reasons.TERMINATED, f"{self.label(member)} was told to stop", member)
 

@@ -17,13 +17,11 @@ from mpibootstrap.protocol.report import Report
 
 
 def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[int, Report]:
-    _await_record(host)
-    discovery = None
     if host.names[1:]:
         # Only then, since paramiko is slow to load.
         from mpibootstrap.agent.control.discovery import Discovery
-
-        discovery = Discovery(host)
+    _await_record(host)
+    discovery = Discovery(host) if host.names[1:] else None
     workers, ranks = WorkerConnections(host, discovery), RankTerminator(host.settings.on_every_node)
     host.inspector.questions.workers = workers.links
     code = 1
@@ -50,15 +48,22 @@ def launch(host: Host, hooked: bool, record: Callable[[Report], None]) -> tuple[
     finally:
         workers.release(code)
         ranks.finish(STOP_SECONDS)
+        if host.settings.reused:
+            # Or the next container's probe could find it.
+            host.folder.forget_attempt()
 
 
 def _await_record(host: Host) -> None:
     """A controller that has not recorded this pod would make it again if it were lost, and so run the
     command twice. The deadline is the controller's, and with no controller there is no such file."""
-    path = f"{host.settings.keys_dir}/{layout.RECORDED_FILE}"
-    began = host.events.after()
-    while os.path.exists(path) and not runfolder.read(path):
-        event = host.events.next(host.events.after(min(1, 0.02 + began.waited / 20)))
+    path, began = f"{host.settings.keys_dir}/{layout.RECORDED_FILE}", host.events.after()
+    restarts = len(runfolder.read(host.folder.lock))
+    while os.path.exists(path):
+        attempt, _, allowed = runfolder.read(path).partition(" ")
+        if allowed.isdecimal() and int(allowed) >= restarts:
+            return host.begin_attempt(int(attempt))
+        event = host.events.next(host.events.after(min(1, 0.02 + began.waited / 50)))
         if event in (Signal(signal.SIGTERM), Signal(signal.SIGINT)):
             stopped = host.termination(0)
             raise AgentError(stopped.message, stopped.reason, 0, 128 + signal.SIGTERM)
+    return None

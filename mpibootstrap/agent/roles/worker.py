@@ -16,13 +16,32 @@ from mpibootstrap.protocol.report import Report
 _End = tuple[int, Report]
 
 
+def serve(host: Host) -> _End:
+    """One attempt, or in a reused pod each one until the job has succeeded or the pod is stopped."""
+    while True:
+        worker = Worker(host)
+        code, report = worker.run()
+        if not (host.settings.reused and worker.attempt_failed):
+            return code, report
+        host.folder.forget_attempt()
+        if not process_tree.kill_all():
+            raise AgentError("a process of the last attempt cannot be killed, so the pod must be replaced")
+        # A signal must not be lost with the last attempt's events.
+        host.events.reap()
+        while event := host.events.next(host.events.after(0)):
+            if event in (Signal(signal.SIGTERM), Signal(signal.SIGINT)):
+                return 128 + signal.SIGTERM, host.termination(host.settings.index)
+            if isinstance(event, Message) and event.link:
+                event.link.close()
+
+
 class Worker:
     def __init__(self, host: Host) -> None:
         self._host, self._settings, self._events = host, host.settings, host.events
         self._ranks = process_tree.RankTerminator(host.settings.on_every_node)
         self._launcher: Link | None = None
         self._command: Command | None = None
-        self._draining = self._drained = self._terminated = False
+        self._draining = self._drained = self._terminated = self.attempt_failed = False
         # Under a controller the launcher may be queued for any time, and the deadline is the controller's.
         self._deadline = host.events.after(None if host.settings.managed else host.settings.startup_timeout)
 
@@ -73,6 +92,8 @@ class Worker:
     def _on_message(self, launcher: Link, body: object) -> _End | None:
         host = self._host
         match body:
+            case control.Attempt(number):
+                host.begin_attempt(number)
             case control.Peers(peers):
                 host.join([Peer(each[0], host.names[each[0]], *each[1:]) for each in peers])
                 launcher.send(Simple.READY)
@@ -93,10 +114,12 @@ class Worker:
                 launcher.send(host.usage())
             case control.Over(code):
                 launcher.close()
+                self.attempt_failed = bool(code) and not self._terminated
                 # With no controller, all pods must fail for a Job to retry them together.
                 released = 0 if self._settings.managed else code, Report(reasons.RELEASED)
                 return self._termination() if self._terminated else released
             case Local.CLOSED:
+                self.attempt_failed = not self._terminated
                 message = (
                     f"{host.label(self._settings.index)} lost its connection to the launcher {host.label(0)}"
                 )

@@ -93,6 +93,11 @@ def add_extras(parser: argparse.ArgumentParser, label: str = "--label") -> None:
         help="restart after a failure this often (default: 0); not with --local",
     )
     add(
+        "--restart-mode",
+        choices=("NewPods", "InPlace"),
+        help="InPlace keeps the pods through a restart (default: NewPods)",
+    )
+    add(
         "--stall-timeout",
         type=at_least(0),
         metavar="SECONDS",
@@ -106,7 +111,7 @@ def extras(args: argparse.Namespace) -> dict[str, Any]:
         "secrets": args.secret or (),
         "labels": dict(args.label or ()),
         "node_selector": dict(args.node_selector or ()),
-        **{name: getattr(args, name) for name in ("setup", "max_restarts", "stall_timeout")},
+        **{name: getattr(args, name) for name in ("setup", "max_restarts", "restart_mode", "stall_timeout")},
     }
 
 

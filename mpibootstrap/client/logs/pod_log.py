@@ -34,6 +34,7 @@ _QUIET_SECONDS = 5
 def read(api: Api, job: Job, name: str, with_labels: bool) -> Iterator[Event]:
     with api_errors.explained(job.namespace):
         pod = api.find(PODS, job.namespace, name)
+        pod = pod and podstatus.runs(pod)[-1]
         if not pod or not owns(job, pod) or not podstatus.state(pod):
             state = "has not started" if pod and owns(job, pod) else "does not exist"
             raise NotFound(
@@ -78,7 +79,9 @@ def no_labels(pod: str, error: ClusterError) -> Notice:
 
 def stream(api: Api, pod: Json, seconds: float = IDLE_SECONDS, **query: str | None) -> Stream:
     path = PODS.path(pod["metadata"]["namespace"], pod["metadata"]["name"], "log")
-    return api.stream(path, {"container": podstatus.main_container(pod), **query}, seconds)
+    name = podstatus.main_container(pod)
+    previous = "true" if podstatus.container(pod, name).get("previous") else None
+    return api.stream(path, {"container": name, "previous": previous, **query}, seconds)
 
 
 @contextlib.contextmanager
@@ -102,7 +105,7 @@ def lines_in_all(pod: Json) -> int | None:
 def last_labels(api: Api, job: Job, pod: Json) -> Iterator[Labels]:
     """For a pod that has ended: those that fitted into the termination messages."""
     pods, attempt = [pod], pod["metadata"]["labels"].get(names.ATTEMPT_LABEL)
-    for _ in () if job.spec.on_every_node else Deadline(_WORKERS_SECONDS).polls(0.3):
+    for _ in () if job.spec.on_every_node or job.spec.reuses_pods else Deadline(_WORKERS_SECONDS).polls(0.3):
         pods = [
             each
             for each in owned_pods(api, job)

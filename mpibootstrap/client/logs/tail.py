@@ -35,7 +35,8 @@ class Tail:
         self._finishing = self._abandoned = False
         self._stream: Stream | None = None
         # Of the pod that is being read, or was last.
-        self._uid, self._complete, self._cursor = "", True, Cursor()
+        self._uid, self._complete, self._cursor = ("", 0), True, Cursor()
+        self._in_place = (job.manifest["spec"].get("runPolicy") or {}).get("restartMode") == "InPlace"
         self._agent: AgentLog | None = None
         self._unanswered = 0
         self._next_attempt, self._returns = job.status.attempt, job.status.returns
@@ -83,7 +84,19 @@ class Tail:
 
     def _step(self) -> Iterator[Event]:
         pod = self._find()
-        uid = pod["metadata"]["uid"] if pod else ""
+        for run in podstatus.runs(pod) if pod else [None]:
+            uid, count = self._identity(run)
+            if uid != self._uid[0] or count >= self._uid[1]:
+                yield from self._read_run(run)
+
+    def _identity(self, pod: Json | None) -> tuple[str, int]:
+        if not pod:
+            return "", 0
+        status = podstatus.container(pod, podstatus.main_container(pod))
+        return pod["metadata"]["uid"], status.get("restartCount", 0) * self._in_place
+
+    def _read_run(self, pod: Json | None) -> Iterator[Event]:
+        uid = self._identity(pod)
         if uid != self._uid and not self._complete:
             self._complete = True
             # A pod that was given back never ran the command.
@@ -97,7 +110,7 @@ class Tail:
             self._unanswered = 0
             attempt = int(pod["metadata"]["labels"].get(names.ATTEMPT_LABEL, 0))
             self._returns = int(pod["metadata"]["labels"].get(names.RETURNS_LABEL, 0))
-            if attempt > self._next_attempt:
+            if attempt > self._next_attempt and not self._in_place:
                 yield Notice(f"any output of attempt {attempt - 1} is missing: its pods were gone too soon")
             self._next_attempt = attempt + 1
         if podstatus.state(pod) == "running":
@@ -137,7 +150,7 @@ class Tail:
         yield from self._read(pod, follow=True)
         # A stream also ends cleanly when a proxy or the kubelet gives up on it.
         again = self._find()
-        self._complete = not again or again["metadata"]["uid"] != self._uid
+        self._complete = not again or again["metadata"]["uid"] != self._uid[0]
 
     def _rest(self, pod: Json, agent: AgentLog) -> Iterator[Event]:
         with pod_log.kept_by_kubelet(self._api, pod) as (file, count):

@@ -39,6 +39,7 @@ def apply(
     node_selector: Mapping[str, str] | None = None,
     setup: str | None = None,
     max_restarts: int | None = None,
+    restart_mode: str | None = None,
     time_limit: int | None = None,
     stall_timeout: int | None = None,
     queue: str | None = None,
@@ -75,7 +76,7 @@ def apply(
     )
     _update(manifest["metadata"], "labels", _labels(labels, "A label"))
     limits = {"timeLimitSeconds": time_limit, "stallTimeoutSeconds": stall_timeout}
-    _update(spec, "runPolicy", {"backoffLimit": max_restarts, **limits})
+    _update(spec, "runPolicy", {"backoffLimit": max_restarts, "restartMode": restart_mode, **limits})
     for name in (name for name, seconds in limits.items() if seconds == 0):
         del spec["runPolicy"][name]
     if setup is not None:

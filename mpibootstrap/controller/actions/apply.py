@@ -36,11 +36,10 @@ def release(api: Api, job: JobSpec, attempt: int, plan: Plan, config: Controller
 
 
 def tell_launcher(api: Api, namespace: str, plan: Plan) -> None:
-    launcher, notes = plan.recorded, {layout.RECORDED_ANNOTATION: "true"} if plan.recorded else {}
-    if plan.addresses:
-        launcher, notes[layout.ADDRESSES_ANNOTATION] = plan.addresses
-    if launcher:
-        _patch(api, namespace, launcher, {"annotations": notes})
+    """In one patch, so that the launcher never reads a new attempt with old addresses."""
+    news = {layout.RECORDED_ANNOTATION: plan.recorded, layout.ADDRESSES_ANNOTATION: plan.addresses}
+    if told := plan.recorded or plan.addresses:
+        _patch(api, namespace, told[0], {"annotations": {key: each[1] for key, each in news.items() if each}})
 
 
 def free_from_kueue(api: Api, namespace: str, plan: Plan) -> None:

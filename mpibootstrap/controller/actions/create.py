@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from mpibootstrap.controller.actions import api_errors, workloads
+from mpibootstrap.controller.image_volumes import ImageVolumes
 from mpibootstrap.controller.plan import pod_state, startup
 from mpibootstrap.controller.plan.file_store import located
 from mpibootstrap.controller.plan.types import FilesStep, Plan, WriteError
@@ -17,7 +18,7 @@ from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError, Unreachable
 from mpibootstrap.kube.resources import NETWORK_POLICIES, resource_of
-from mpibootstrap.model import keys, names, objects, store, transfer_pod
+from mpibootstrap.model import keys, names, objects, pods, store, transfer_pod
 from mpibootstrap.model.spec import ControllerConfig, JobSpec, Json, Member
 from mpibootstrap.protocol import reasons
 
@@ -53,22 +54,26 @@ def concurrently(write: Callable[[T], WriteError | None], items: Iterable[T]) ->
 
 
 def create(
-    api: Api, job: JobSpec, plan: Plan, config: ControllerConfig, made: set[int] | None = None
+    api: Api, job: JobSpec, plan: Plan, config: ControllerConfig, made: set[int], volumes: ImageVolumes
 ) -> WriteError | None:
     """Adds each member whose pod now exists to `made`."""
-    job, attempt = located(job, plan.files), plan.status.attempt
+    job, attempt = located(job, plan.files), plan.status.attempt_of_pods
     if job.run_policy.active_deadline_seconds and plan.status.start_time:
         job = dataclasses.replace(job, deadline=startup.deadline(job, plan.status))
-    ensure = functools.partial(_ensure, api, job)
+    ensure, mounting = functools.partial(_ensure, api, job), dataclasses.replace(job, mount_agent=True)
 
-    def ensure_pod(admit: Callable[[Json], None] | None, member: Member) -> WriteError | None:
-        pod = objects.member_pod(job, member, attempt, config)
+    def ensure_pod(admit: Callable[[Json], None] | None, mount: bool, member: Member) -> WriteError | None:
+        pod = objects.member_pod(mounting if mount else job, member, attempt, config)
         if plan.status.returns:
             pod["metadata"]["labels"][names.RETURNS_LABEL] = str(plan.status.returns)
         if admit:
             admit(pod)
         refused = ensure(pod)
-        if not refused and made is not None:
+        if refused and refused.final and pods.mounts_agent(pod["spec"]):
+            if not (again := ensure_pod(admit, False, member)):
+                volumes.refused(job.namespace, refused.message)
+            return again
+        if not refused:
             made.add(member.index)
         return refused
 
@@ -82,7 +87,8 @@ def create(
                 ensure, objects.before_pods(job, attempt, config, keys.generate(), policies)
             ):
                 return refused
-        return concurrently(functools.partial(ensure_pod, admit), plan.create)
+        mount = plan.may_mount and job.inject_agent and volumes.suit(job)
+        return concurrently(functools.partial(ensure_pod, admit, mount), plan.create)
 
     return as_refusal(write)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mpibootstrap.controller.plan import startup, transitions
+from mpibootstrap.controller.plan import agent_volume, pod_reuse, startup, transitions
 from mpibootstrap.controller.plan.draft import Draft
 from mpibootstrap.controller.plan.outcomes import Outcome, completion
 from mpibootstrap.controller.plan.pod_state import Note, PodState
@@ -21,6 +21,8 @@ def supervise(draft: Draft) -> None:
     job, pods, attempt = draft.job, draft.pods, draft.status.attempt
     # A create that timed out may land after its attempt is over.
     draft.deletions.remove(pod for pod in draft.owned if not draft.is_current(pod))
+    if agent_volume.fall_back(draft):
+        return
     edited = _edit_ends_attempt(draft)
     # Once any pod has run its course, filling a gap could run the command again.
     spent = any(pod.exit for pod in pods.values()) or (0 in pods and pods[0].started)
@@ -39,7 +41,7 @@ def supervise(draft: Draft) -> None:
         found = draft.policy.membership(pods, present, departed)
         pods = draft.pods = found.pods
         draft.status = draft.policy.count_losses(draft.status, found)
-        outcome = draft.policy.outcome(draft.status, found, departed)
+        outcome = draft.policy.outcome(draft.status, found, departed) or pod_reuse.lost_launcher(job, pods)
     else:
         outcome = draft.policy.outcome_while_creating(draft.status, pods)
     draft.update(ready=startup.ready(job, pods))
@@ -69,9 +71,24 @@ def supervise(draft: Draft) -> None:
         _start(draft)
     if found and not outcome and not draft.status.timeline.ended:
         _follow_membership(draft, found)
-    launcher, timeline = pods.get(0), draft.status.timeline
-    if launcher and timeline.launcher and not (launcher.recorded or launcher.started or timeline.ended):
-        draft.recorded = launcher
+    _let_launcher_begin(draft)
+
+
+def _let_launcher_begin(draft: Draft) -> None:
+    launcher, status = draft.pods.get(0), draft.status
+    if (
+        not launcher
+        or not status.timeline.launcher
+        or status.timeline.ended
+        or launcher.started
+        or launcher.exit
+    ):
+        return
+    # In place, it still has the addresses of the last attempt.
+    addressed = status.timeline.created and all(pod.address for pod in draft.pods.values())
+    text = f"{status.attempt} {status.launcher_restarts or 0}"
+    if launcher.recorded != text and (addressed or status.pods_attempt is None):
+        draft.recorded = launcher, text
 
 
 def _follow_membership(draft: Draft, found: Membership) -> None:
@@ -120,6 +137,7 @@ def create(draft: Draft) -> None:
         return None if refusal else draft.update(message=draft.files.hold)
     if not refusal or draft.now >= draft.timers.set(refusal.retry_at):
         draft.create = [member for member in job.members if member.index not in draft.pods]
+        draft.may_mount = agent_volume.allowed(draft)
         draft.first = not draft.pods and not (refusal and refusal.pod)
     return None
 

@@ -9,7 +9,16 @@ It is safe on any stale view, because of three rules that reconcile.py keeps:
 from dataclasses import replace
 
 from mpibootstrap._version import VERSION
-from mpibootstrap.controller.plan import array, attempt, cleanup, conditions, file_store, restart, startup
+from mpibootstrap.controller.plan import (
+    array,
+    attempt,
+    cleanup,
+    conditions,
+    file_store,
+    pod_reuse,
+    restart,
+    startup,
+)
 from mpibootstrap.controller.plan.draft import Draft
 from mpibootstrap.controller.plan.outcomes import Outcome, completion, finished_by_itself
 from mpibootstrap.controller.plan.pod_state import Note, PodState
@@ -22,6 +31,7 @@ from mpibootstrap.protocol import reasons
 
 
 def plan(job: JobSpec, view: View, now: float, config: ControllerConfig) -> Plan:
+    view = pod_reuse.as_this_attempts(job, view)
     draft = Draft(job, view, now, config)
     if view.deleting:
         # The garbage collector deletes the pods, but would wait for a lost node for ever.
@@ -98,8 +108,11 @@ def _needs_live_read(draft: Draft) -> bool:
     # No pod precedes the first attempt's status, and writing that fails if the job has changed.
     creating = bool(draft.create and (old.timeline.began or draft.job.files or new.workload))
     renewed = (new.attempt, new.returns) != (old.attempt, old.returns)
+    # Reused pods look the same in each attempt, so a stale status would take the next one's for its own.
+    reused = draft.job.reuses_pods and not old.finished and bool(draft.deletions or draft.recorded)
     return (
-        creating
+        reused
+        or creating
         or turned
         or renewed
         or draft.delete_job

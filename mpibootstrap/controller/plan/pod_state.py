@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpibootstrap.kinds.registry import kind_of
-from mpibootstrap.model import kueue, names, podstatus, resources, store, times, transfer_pod
+from mpibootstrap.model import kueue, names, pods, podstatus, resources, store, times, transfer_pod
 from mpibootstrap.model.spec import DEFAULT_GRACE_SECONDS, Json
 from mpibootstrap.protocol import layout, report, summary
 
@@ -70,9 +70,10 @@ class PodState:
     running_since: float = 0
     started: bool = False
     exit: Exit | None = None
-    # Where the kubelet restarts containers: how often in all, and how the job's container ended before.
+    # Where the kubelet restarts containers: how often in all. How the job's own ended, and how often.
     restarts: int = 0
     last_exit: Exit | None = None
+    own_restarts: int = 0
     # Its probes pass.
     ready: bool = False
     # Why the kubelet failed the whole pod.
@@ -82,7 +83,8 @@ class PodState:
     node_silent: bool = False
     # What the launcher has been told.
     addresses: str = ""
-    recorded: bool = False
+    recorded: str = ""
+    mounts_agent: bool = False
     stopped_at: float | None = None
     deleted_at: float | None = None
     # Deleted with no grace period left, so that only a finalizer keeps it.
@@ -144,13 +146,15 @@ def digest(obj: Json) -> PodState:
         started=bool(main.get("started")),
         exit=_exit(main),
         restarts=sum(each.get("restartCount", 0) for each in (*inits, *containers)),
+        own_restarts=main.get("restartCount", 0),
         last_exit=_exit(main, "lastState"),
         ready=conditions.get("Ready", {}).get("status") == "True",
         rejection=note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
         addresses=annotations.get(layout.ADDRESSES_ANNOTATION, ""),
-        recorded=layout.RECORDED_ANNOTATION in annotations,
+        recorded=annotations.get(layout.RECORDED_ANNOTATION, ""),
+        mounts_agent=pods.mounts_agent(spec),
         stopped_at=_stopped_at(annotations),
         deleted_at=_deleted_at(meta),
         forced=meta.get("deletionGracePeriodSeconds") == 0,

@@ -2,7 +2,15 @@
 
 import math
 
-from mpibootstrap.controller.plan import attempt, cleanup, restart_budget, start_after, startup, transitions
+from mpibootstrap.controller.plan import (
+    attempt,
+    cleanup,
+    pod_reuse,
+    restart_budget,
+    start_after,
+    startup,
+    transitions,
+)
 from mpibootstrap.controller.plan.draft import Draft
 from mpibootstrap.controller.plan.outcomes import MARGIN, Outcome, completion
 from mpibootstrap.controller.plan.pod_state import Note, PodState
@@ -22,6 +30,8 @@ def between_attempts(draft: Draft) -> None:
         # The command finished while its attempt was being ended. It must not run again.
         draft.status = restart_budget.refunded(status)
         return draft.conclude(done)
+    if pod_reuse.restart(draft):
+        return None
     restart = restart_budget.restart_time(status) if status.timeline.ended else 0
     draft.deletions.remove(pod for pod in owned if not (pod.over or pod.exit))
     if exited := [pod for pod in owned if pod.exit and not pod.over]:

@@ -27,6 +27,7 @@ def spec_hash(job: JobSpec) -> str:
     rest += [job.launch, job.backend, job.master_port]
     if any(limits := (job.setup, job.run_policy.time_limit_seconds, job.run_policy.stall_timeout_seconds)):
         rest.append(limits)
+    rest += ["InPlace"] * job.reuses_pods
     if job.kubeflow:
         rest.append({name: value for name, value in asdict(job.kubeflow).items() if value})
     else:
@@ -47,6 +48,9 @@ def begin(job: JobSpec, status: JobStatus, now: float, workload: str = "") -> Jo
         exit_code=None,
         warning="",
         replacing=(),
+        pods_attempt=None,
+        launcher_restarts=None,
+        failed_node="",
         start_time=status.start_time or times.stamp(now),
         spec_hash=spec_hash(job),
         timeline=Timeline(began=times.exact_stamp(now)),

@@ -135,10 +135,13 @@ class Plan:
     create: list[Member] = field(default_factory=list)
     # The attempt has no pod yet, so its Secret and the like come first.
     first: bool = False
+    # The pods may mount the agent's image. The node where that has failed.
+    may_mount: bool = False
+    cannot_mount: str = ""
     # The launcher, and every member's address.
     addresses: tuple[PodState, str] | None = None
-    # The launcher, to be told that the status records it.
-    recorded: PodState | None = None
+    # The launcher, and what tells it that the status records it.
+    recorded: tuple[PodState, str] | None = None
     # The pod whose Events are to be read.
     inquire: PodState | None = None
     release_pod_group: bool = False

@@ -12,11 +12,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import chart, control, lab, machine, restart, rows, start, warm
+from bench import chart, control, files, lab, machine, restart, rows, start, warm
 from bench.rows import Row, say
 
-WITH_NO_CACHE = ("start", "restart", "worker", "exec", "stacks", "traffic")
-MEASURES = ("start-cached", *WITH_NO_CACHE, "hosts", "torch", "control")
+WITH_NO_CACHE = ("start", "restart", "in-place", "srun", "transfer", "worker", "exec", "stacks", "traffic")
+MEASURES = ("start-cached", "start-copied", *WITH_NO_CACHE, "hosts", "torch", "control")
 
 Step = tuple[str, Callable[[], list[Row]]]
 
@@ -49,12 +49,18 @@ def steps(args: argparse.Namespace, runs: list[start.Run]) -> Iterator[Step]:
     """A cluster is up only while its steps run, so it loads no other measure."""
     chosen, repeats = args.measures, args.repeats
     if "start-cached" in chosen:
-        with lab.running(dns_cache=30) as cached:
+        with lab.running(30, "new") as cached:
             yield "start-cached", lambda: start.measure(cached, args.pods, repeats, runs)
+    if "start-copied" in chosen:
+        with lab.running(0, "old") as old:
+            yield "start-copied", lambda: start.measure(old, args.pods, repeats, runs)
     if set(chosen) & set(WITH_NO_CACHE):
-        with lab.running(dns_cache=0) as cluster:
+        with lab.running(0, "new") as cluster:
             yield "start", lambda: start.measure(cluster, args.pods, repeats, runs)
             yield "restart", lambda: restart.measure(cluster, repeats)
+            yield "in-place", lambda: restart.in_place(cluster, repeats)
+            yield "srun", lambda: files.steps(cluster, repeats)
+            yield "transfer", lambda: [*files.transfer(cluster, repeats)]
             yield "worker", lambda: warm.worker(cluster, repeats)
             yield "exec", lambda: warm.execute(cluster, repeats)
             yield "stacks", lambda: warm.stacks(cluster, repeats)

@@ -79,9 +79,12 @@ def ours(lab: Lab, count: int, source: str) -> Start:
     created = now()
     pods = lab.until(lambda pods: _ended(pods, f"{name}-0"), "the job's end")
     times = result(lab.log(f"{name}-0"), [f"{name}-{index}" for index in range(count)])
+    copied = any(pod["spec"].get("initContainers") for pod in pods)
+    if copied != (source == "Inject" and lab.kind == "old"):
+        raise Failed(f"the agent was {'' if copied else 'not '}copied on the {lab.kind} containerd")
     ends = {
         CREATE: created,
-        **({COPY: times["copied"]} if source == "Inject" else {}),
+        **({COPY: times["copied"]} if copied else {}),
         CONTAINERS: times["container"],
         PEERS: times["mpirun"],
         MPI: times["collective"],

@@ -51,8 +51,8 @@ def now() -> float:
 
 
 class Lab:
-    def __init__(self, kubeconfig: str, dns_cache: int) -> None:
-        self.dns_cache = dns_cache
+    def __init__(self, kubeconfig: str, dns_cache: int, kind: str) -> None:
+        self.dns_cache, self.kind = dns_cache, kind
         self.api = Api(kubeconfig)
         self._kubeconfig = kubeconfig
         self._numbers = itertools.count()
@@ -114,16 +114,18 @@ class Lab:
 
 
 @contextlib.contextmanager
-def running(dns_cache: int) -> Iterator[Lab]:
+def running(dns_cache: int, kind: str) -> Iterator[Lab]:
+    """kind: of the nodes, which can mount an image volume if it is new."""
     script, images = REPO / "scripts/cluster", ("mpibootstrap", "openmpi4", "wrapper", "replay")
     settings = {"MPIBOOTSTRAP_CLUSTER": f"bench-{os.getpid()}", "MPIBOOTSTRAP_DNS_CACHE": str(dns_cache)}
-    say(f"starting a cluster that caches DNS for {dns_cache} s")
+    settings["MPIBOOTSTRAP_NODE_KINDS"] = kind
+    say(f"starting a cluster with the {kind} containerd that caches DNS for {dns_cache} s")
     try:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
             run(REPO / "scripts/build-images", "--out", folder, *images, timeout=3600)
             run(script, "up", "2", **settings)
             run(script, "import", *(f"{folder}/{name}.tar" for name in images), timeout=900, **settings)
-        lab = Lab(run(script, "kubeconfig", **settings).strip(), dns_cache)
+        lab = Lab(run(script, "kubeconfig", **settings).strip(), dns_cache, kind)
         lab.run(CLI, "install", "--image", "localhost/mpibootstrap:dev")
         yield lab
     finally:

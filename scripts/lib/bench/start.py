@@ -10,14 +10,16 @@ from bench import arms, rows
 from bench.lab import Lab
 from bench.rows import Row
 
-# arm, pods, dns_cache, seconds, restarts, phases
+# arm, pods, dns_cache, kind, seconds, restarts, phases
 Run = dict[str, Any]
 
-FLOOR, IMAGE, INJECT = "Floor", "Agent in the image", "Agent injected"
+FLOOR, IMAGE, VOLUME, INJECT = "Floor", "Agent in the image", "Image volume", "Init container"
 DEFAULTS, WAITING = "Replay, defaults", "Replay, WaitForWorkersReady"
 ARMS: dict[str, Callable[[Lab, int], arms.Start]] = {
     FLOOR: arms.floor,
     IMAGE: lambda lab, count: arms.ours(lab, count, "Image"),
+    # The same default job, on the new containerd and on the old.
+    VOLUME: lambda lab, count: arms.ours(lab, count, "Inject"),
     INJECT: lambda lab, count: arms.ours(lab, count, "Inject"),
     DEFAULTS: lambda lab, count: arms.kubeflow(lab, count, wait=False),
     WAITING: lambda lab, count: arms.kubeflow(lab, count, wait=True),
@@ -31,7 +33,7 @@ def once(lab: Lab, arm: str, count: int) -> Run:
     with lab.trial():
         start = ARMS[arm](lab, count)
     rows.say(f"{count} pods, {arm}: {start.seconds:.2f} s, {start.restarts} restarts")
-    return {"arm": arm, "pods": count, "dns_cache": lab.dns_cache, **start._asdict()}
+    return {"arm": arm, "pods": count, "dns_cache": lab.dns_cache, "kind": lab.kind, **start._asdict()}
 
 
 def _rounds(repeats: int, count: int, dns_cache: int) -> int:
@@ -43,9 +45,10 @@ def _rounds(repeats: int, count: int, dns_cache: int) -> int:
 
 
 def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[Row]:
-    chosen = [INJECT, DEFAULTS, WAITING] if lab.dns_cache else list(ARMS)
+    ours = [INJECT] if lab.kind == "old" else [VOLUME] if lab.dns_cache else [IMAGE, VOLUME]
+    chosen = [FLOOR] * (lab.kind == "new") + [*ours, DEFAULTS, WAITING]
     # Not counted: the first containers of an image read it from the disk.
-    for arm in [INJECT, FLOOR] if lab.dns_cache else [INJECT, IMAGE, FLOOR]:
+    for arm in [*ours, FLOOR]:
         once(lab, arm, 2)
     table = []
     for count in sizes:
@@ -60,24 +63,35 @@ def judge(runs: list[Run]) -> list[Row]:
     """For the runs of one size on one cluster."""
     count, cache = runs[0]["pods"], runs[0]["dns_cache"]
     times = {arm: [run["seconds"] for run in runs if run["arm"] == arm] for arm in ARMS}
-    if cache:
-        what = f"Start of {count} pods, DNS cached {cache} s: injected, over the replay's defaults"
-        row = rows.ratio(what, _CACHED_LIMITS.get(count), times[INJECT], times[DEFAULTS])
-        restarts = sum(run["restarts"] for run in runs if run["arm"] == INJECT)
-        row["note"] += f"; {restarts} container restarts"
-        return [row | {"target": f"{row['target']}, and no restart", "met": row["met"] and not restarts}]
     better = min(times[DEFAULTS], times[WAITING], key=statistics.median)
-    what = f"Start of {count} pods, no DNS cache"
+    what = f"Start of {count} pods, {f'DNS cached {cache} s' if cache else 'no DNS cache'}"
+    if times[INJECT]:
+        return [
+            rows.ratio(f"{what}: init container, over the replay's better arm", 1.1, times[INJECT], better)
+        ]
+    table = [
+        rows.ratio(f"{what}: image volume, over the replay's better arm", 0.75, times[VOLUME], better),
+        rows.ratio(f"{what}: image volume, over the floor", 1.3, times[VOLUME], times[FLOOR]),
+    ]
+    if cache:
+        limit = _CACHED_LIMITS.get(count)
+        return [
+            *table,
+            rows.ratio(
+                f"{what}: image volume, over the replay's defaults", limit, times[VOLUME], times[DEFAULTS]
+            ),
+        ]
     return [
-        rows.ratio(f"{what}: in the image, over the replay's better arm", 0.8, times[IMAGE], better),
-        rows.ratio(f"{what}: in the image, over the floor", 1.4, times[IMAGE], times[FLOOR]),
-        rows.ratio(f"{what}: injected, over the replay's better arm", 1.0, times[INJECT], better),
+        *table,
+        rows.ratio(f"{what}: agent in the image, over the floor", 1.4, times[IMAGE], times[FLOOR]),
     ]
 
 
 def grouped(runs: list[Run]) -> dict[tuple[int, int, str], list[Run]]:
     groups: dict[tuple[int, int, str], list[Run]] = {}
-    for run in sorted(runs, key=lambda run: (run["dns_cache"], run["pods"], list(ARMS).index(run["arm"]))):
+    # The replay's runs on the old containerd serve only the init container's ratio.
+    shown = (run for run in runs if run["kind"] == "new" or run["arm"] == INJECT)
+    for run in sorted(shown, key=lambda run: (run["dns_cache"], run["pods"], list(ARMS).index(run["arm"]))):
         groups.setdefault((run["dns_cache"], run["pods"], run["arm"]), []).append(run)
     return groups
 

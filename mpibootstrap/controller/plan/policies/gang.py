@@ -61,8 +61,9 @@ class Gang:
 
     def addresses(self, pods: Pods) -> str | None:
         """What the launcher must be told, if anything."""
-        wanted = not (pods[0].addresses or pods[0].started) and all(pod.address for pod in pods.values())
-        return ",".join(pod.address for pod in pods.values()) if wanted else None
+        text = ",".join(pod.address for pod in pods.values())
+        wanted = not pods[0].started and all(pod.address for pod in pods.values())
+        return text if wanted and text != pods[0].addresses else None
 
     def needs_release(self, leaving: PodState) -> bool:
         """Whether the launcher must let this worker go before it is deleted."""
