@@ -1,5 +1,8 @@
 """The exceptions of the public API. Each message says what failed and what to do next."""
 
+import errno
+import os
+
 
 class Error(Exception):
     """The base of every error that mpibootstrap raises on purpose."""
@@ -29,3 +32,14 @@ class JobFailed(Error):
         self.rank, self.host, self.traceback = rank, host, traceback
         # The name of the job, which is kept for its logs.
         self.job = ""
+
+
+def describe(error: OSError) -> str:
+    """The system's words and the path, without the number that Python puts in front."""
+    advice = {
+        "ENOSPC": "; free some space there",
+        "EDQUOT": "; free some space there",
+        "EMFILE": "; raise ulimit -n",
+    }
+    words = f"{error.strerror or error}{advice.get(errno.errorcode.get(error.errno or 0, ''), '')}"
+    return f"{os.fsdecode(error.filename)}: {words}" if isinstance(error.filename, str | bytes) else words

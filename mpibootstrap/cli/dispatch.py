@@ -7,7 +7,7 @@ import signal
 import sys
 
 from mpibootstrap._version import VERSION
-from mpibootstrap.errors import Error
+from mpibootstrap.errors import Error, describe
 
 # Each is a module in commands with add_arguments(parser) and run(args).
 COMMANDS = {
@@ -65,7 +65,7 @@ def dispatch(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        return _fail(str(error))
+        return _fail(f"{describe(error)}. A job that was submitted goes on: see mpibootstrap list.")
 
 
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:

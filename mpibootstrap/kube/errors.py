@@ -1,6 +1,8 @@
 """Why a request failed. All are ClusterErrors, so a caller with nothing to add can let them pass."""
 
 import json
+import re
+import ssl
 
 from mpibootstrap.errors import ClusterError
 
@@ -30,9 +32,15 @@ def from_answer(status: int, body: bytes) -> ApiError:
     try:
         data = json.loads(body)
         causes = tuple(each.get("reason", "") for each in (data.get("details") or {}).get("causes", ()))
-        return ApiError(status, str(data["message"]), data.get("reason", ""), causes)
+        return ApiError(status, _without_kubelet_url(str(data["message"])), data.get("reason", ""), causes)
     except (ValueError, KeyError, TypeError, AttributeError):
         return ApiError(status, f"HTTP {status}: {body[:200].decode(errors='replace').strip()}")
+
+
+def _without_kubelet_url(message: str) -> str:
+    if found := re.match(r'Get "https://([^/"]+):\d+/containerLogs/[^"]*": (?:.*: )?(.*)', message):
+        return f"the pod's node {found[1]} does not answer ({found[2]}). The pod may still be running"
+    return message
 
 
 def unreachable(server: str, error: Exception) -> Unreachable:
@@ -45,4 +53,7 @@ def innermost(error: BaseException) -> str:
     """urllib3's wrappers add only the names of its own objects."""
     while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, Exception)), None):
         error = inner
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); the kubeconfig may be out of date"
+    words = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return re.sub(r"^\[SSL\b.*?\] | ?\(?_ssl\.c:\d+[:)] ?", "", words)

@@ -125,7 +125,7 @@ class ForegroundRun:
             return False
 
     def _follow(self, job: Job) -> Job:
-        self._progress.show(f"{job.name}: submitted")
+        self._say(f"{job.name}: submitted")
         job = self._backend.await_pickup(job)
         with contextlib.closing(
             selection.output(self._backend, job, self._wanted, True, self._whole)

@@ -1,7 +1,8 @@
-"""A job's progress on stderr: one live line on a terminal, and plain lines elsewhere."""
+"""A job's progress on stderr: one live line on a terminal, and elsewhere a line for what takes long."""
 
 import os
 import sys
+import threading
 import time
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,8 @@ class Progress:
         self._terminal = sys.stderr.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "unknown")
         self._live: Live | None = None
         self._last = ""
-        self._next_bar = 0.0
+        self._next_bar = time.monotonic() + (0 if self._terminal else _LINE_SECONDS)
+        self._timer: threading.Timer | None = None
 
     def show(self, text: str, waiting: bool = True) -> None:
         """On a terminal, the line stays only while there is something to wait for."""
@@ -38,7 +40,7 @@ class Progress:
             return
         self._last = text
         if not self._terminal:
-            note(text)
+            self._note_soon()
         elif waiting:
             self._spin(printable(text))
         else:
@@ -72,9 +74,25 @@ class Progress:
 
     def clear(self) -> None:
         """Call before anything else writes to the terminal."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         if self._live:
             self._live.stop()
             self._live = None
+
+    def _note_soon(self) -> None:
+        """Whatever is the latest by then, so that a quick job prints none of its steps."""
+
+        def write() -> None:
+            self._timer = None
+            if text := self._last:
+                note(text)
+
+        if not self._timer:
+            self._timer = threading.Timer(_LINE_SECONDS, write)
+            self._timer.daemon = True
+            self._timer.start()
 
     def _spin(self, text: str) -> None:
         from rich.spinner import Spinner

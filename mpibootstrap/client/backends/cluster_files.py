@@ -16,7 +16,7 @@ from mpibootstrap.client.transfer.observer import Observer
 from mpibootstrap.client.workspace import fetch as workspace_fetch
 from mpibootstrap.client.workspace import in_place, inherited, local_files
 from mpibootstrap.client.workspace import upload as workspace_upload
-from mpibootstrap.errors import ClusterError, Error, InvalidJob
+from mpibootstrap.errors import ClusterError, Error, InvalidJob, describe
 from mpibootstrap.model import requests, store
 from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol import batch
@@ -123,7 +123,7 @@ class ClusterBackend(Cluster):
             )
         except OSError as error:
             raise Error(
-                f"Cannot write the outputs in {path}: {error}. "
+                f"Cannot write the outputs in {path}: {describe(error)}. "
                 f"They are still there for: mpibootstrap fetch {job.name} --to DIR"
             ) from None
         if release and not fetched.missing and job.status.finished and store.wanted(job.spec):
@@ -170,7 +170,7 @@ def _send(cluster: Cluster, job: Job, folder: str, found: FileList, observer: Ob
             return copies.send(cluster, job, folder, found, observer)
         return workspace_upload.send(cluster, job, found, observer)
     except OSError as error:
-        raise Error(f"Cannot upload {folder}: {error}.") from None
+        raise Error(f"Cannot upload {folder}: {describe(error)}.") from None
 
 
 def _digest(folder: str, found: FileList) -> str:

@@ -10,7 +10,7 @@ from mpibootstrap.client.workspace.claims import Claim
 from mpibootstrap.client.workspace.fetch import fetch as fetch_folder
 from mpibootstrap.client.workspace.listing import Usage
 from mpibootstrap.client.workspace.session import ask
-from mpibootstrap.errors import Error, InvalidJob
+from mpibootstrap.errors import Error, InvalidJob, describe
 from mpibootstrap.protocol import workspace
 from mpibootstrap.protocol.file_transfer import Stream
 from mpibootstrap.protocol.workspace import below
@@ -34,7 +34,7 @@ def fetch(cluster: Cluster, claim: Claim, path: str, to: str, observer: Observer
             return fetch_folder(cluster, job, to, observer, path)
         except OSError as error:
             raise Error(
-                f"Cannot write the outputs in {to}: {error}. Choose another folder with --to DIR."
+                f"Cannot write the outputs in {to}: {describe(error)}. Choose another folder with --to DIR."
             ) from None
 
 
