@@ -21,7 +21,9 @@ STALLED = _failure("Stalled", "No progress for `stallTimeoutSeconds`")
 SETUP_FAILED = _failure("SetupFailed", "The `setup` command ended badly in a pod")
 PROGRAM_NOT_FOUND = _failure("ProgramNotFound", "The image lacks the program")
 MPI_NOT_FOUND = _failure("MPINotFound", "The image lacks an MPI")
-NOT_DISTRIBUTED = _failure("NotDistributed", "Pods ran nothing, under `strictPlacement`")
+NOT_DISTRIBUTED = _failure(
+    "NotDistributed", "Pods ran nothing, under `strictPlacement`. It is final in the cases below"
+)
 PEER_UNREACHABLE = _failure("PeerUnreachable", "Start-up failed at the name, connect, host key or login step")
 PEER_LOST = _failure("PeerLost", "Two running pods lost their connection")
 LAUNCHER_LOST = _failure("LauncherLost", "A worker lost its connection to the launcher")

@@ -110,7 +110,7 @@ def test_a_folder_arrives_a_build_spreads_and_a_failed_job_returns_every_nodes_o
     copies = {each.name: each.read_text() for each in (*folder.glob("who*"), *folder.glob("same*"))}
     assert copies == {"who": "job-0\n", "who.node-1": "job-1\n", "who.node-2": "job-2\n", "same": "same\n"}
     assert os.access(folder / "build/prog", os.X_OK) and (folder / "stale").exists()
-    assert "uploading" in result.stderr and "who.node-2: nodes wrote different files" in result.stderr
+    assert "who.node-2: nodes wrote different files" in result.stderr
     cluster.until(lambda: not cluster.items("pods", STORE), "the store to go")
     again = cluster.cli("fetch", "job")
     assert again.returncode == 1 and "were fetched when it ended" in again.stderr

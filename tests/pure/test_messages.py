@@ -20,7 +20,7 @@ def test_a_tls_error_has_only_its_words():
 
 
 def test_a_lost_node_is_named_and_the_job_may_go_on():
-    said = 'Get "https://10.0.0.2:10250/containerLogs/a/b/main": dial tcp 10.0.0.2:10250: connect: no route to host'
+    said = 'Get "https://10.0.0.2:10250/containerLogs/a/b/main": dial tcp: connect: no route to host'
     error = errors.from_answer(500, json.dumps({"message": said}).encode())
     assert (
         str(error)

@@ -81,7 +81,10 @@ def memory_kills() -> int:
 
 def interface(address: str) -> tuple[str | None, bool]:
     """The interface that holds the address, and whether the pod has no other to the outside."""
-    # Only now, so that a worker's port does not wait for it.
+    outside = [name for _, name in socket.if_nameindex() if name != "lo"]
+    if len(outside) == 1 and not address.startswith(("127.", "::1")):
+        return outside[0], True
+    # Only for the few pods with several, since it takes 2 MB in each.
     import psutil
 
     held = {

@@ -1,16 +1,21 @@
 """A worker serves ranks until the launcher says that the job is over, or is lost."""
 
+import functools
 import signal
+from typing import TYPE_CHECKING
 
 from mpibootstrap.agent.control.peers import Peer
 from mpibootstrap.agent.errors import AgentError
-from mpibootstrap.agent.process import process_tree
 from mpibootstrap.agent.process.command import Command
 from mpibootstrap.agent.process.events import Event, Exited, Link, Local, Message, Signal
 from mpibootstrap.agent.roles.host import POLL_SECONDS, STOP_SECONDS, Host
 from mpibootstrap.protocol import control, layout, reasons
 from mpibootstrap.protocol.control import Finished, Simple
 from mpibootstrap.protocol.report import Report
+
+if TYPE_CHECKING:
+    # Only an attempt's end needs that module, and psutil would take 2 MB in each worker until then.
+    from mpibootstrap.agent.process.process_tree import RankTerminator
 
 # The exit code and the report.
 _End = tuple[int, Report]
@@ -24,6 +29,8 @@ def serve(host: Host) -> _End:
         if not (host.settings.reused and worker.attempt_failed):
             return code, report
         host.folder.forget_attempt()
+        from mpibootstrap.agent.process import process_tree
+
         if not process_tree.kill_all():
             raise AgentError("a process of the last attempt cannot be killed, so the pod must be replaced")
         # A signal must not be lost with the last attempt's events.
@@ -38,12 +45,17 @@ def serve(host: Host) -> _End:
 class Worker:
     def __init__(self, host: Host) -> None:
         self._host, self._settings, self._events = host, host.settings, host.events
-        self._ranks = process_tree.RankTerminator(host.settings.on_every_node)
         self._launcher: Link | None = None
         self._command: Command | None = None
         self._draining = self._drained = self._terminated = self.attempt_failed = False
         # Under a controller the launcher may be queued for any time, and the deadline is the controller's.
         self._deadline = host.events.after(None if host.settings.managed else host.settings.startup_timeout)
+
+    @functools.cached_property
+    def _ranks(self) -> "RankTerminator":
+        from mpibootstrap.agent.process import process_tree
+
+        return process_tree.RankTerminator(self._settings.on_every_node)
 
     def run(self) -> _End:
         try:
@@ -55,6 +67,8 @@ class Worker:
                     self._drained = not self._drained
                     self._send(control.Drained(self._drained, self._ranks.found_ranks))
                 if self._drained:
+                    from mpibootstrap.agent.process import process_tree
+
                     process_tree.wake_open_mpi()
             if self._draining:
                 return self._termination()
@@ -107,6 +121,8 @@ class Worker:
             case Simple.DRAIN:
                 self._start_drain()
             case Simple.ACCOUNT:
+                from mpibootstrap.agent.process import process_tree
+
                 # mpirun may be gone before a tracer has told of a fault, and that must go out first.
                 process_tree.await_tracers()
                 self._events.put(Message(launcher, Local.FLUSHED))
@@ -138,6 +154,8 @@ class Worker:
         if not self._settings.survives_loss:
             self._start_drain()
             return None
+        from mpibootstrap.agent.process import process_tree
+
         # An elastic job goes on. torchrun would start this pod's ranks again, so it goes first.
         process_tree.send(process_tree.launchers(), signal.SIGKILL)
         self._stop_ranks(self._settings.grace_period)

@@ -16,6 +16,10 @@ _STARTS_ITS_OWN = re.compile(
     rf"(torchrun|accelerate|deepspeed|ray|hostname|{mpi_names.MPIRUN}|{mpi_names.DAEMON})( |$)"
     r"|python[\d.]* (-\w+ )*-m torch\.distributed\.(run|launch) "
 )
+# Common tools that never use MPI and start no other program.
+_PLAIN_TOOLS = re.compile(
+    r"true|echo|cat|cp|mv|rm|mkdir|ln|ls|touch|sleep|date|pwd|uname|df|free|lscpu|nvidia-smi"
+)
 # What our mpirun adds for its own sake, or takes away. A task gets these as srun had them.
 RESTORED = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 # A script points Intel MPI at Slurm's own library with these.
@@ -25,7 +29,7 @@ FOR_REAL_SLURM = ("I_MPI_PMI_LIBRARY", "I_MPI_PMI", "I_MPI_PMI2")
 def needs_mpirun(argv: Sequence[str], mpi_flag: str) -> bool:
     """Also for a single task: by itself, an MPI program would look for Slurm's libraries."""
     line = " ".join([os.path.basename(argv[0]), *argv[1:]])
-    return mpi_flag != "none" and not _STARTS_ITS_OWN.match(line)
+    return mpi_flag != "none" and not (_STARTS_ITS_OWN.match(line) or _PLAIN_TOOLS.fullmatch(argv[0]))
 
 
 def hostfile(mpi: Mpi, nodes: Sequence[Node], ranks: Sequence[Sequence[int]], cyclic: bool) -> str:

@@ -36,16 +36,27 @@ def _seconds(lab: Lab, *command: str) -> float:
 
 
 def steps(lab: Lab, repeats: int) -> list[Row]:
-    line = f"bash -c 'for n in $(seq {3 * repeats + 1}); do time srun true; done' 2>&1"
+    """srun knows that true is no MPI program. For a shell it must start mpirun."""
+    runs = 3 * repeats + 1
+    loop = f"for n in $(seq {runs}); do time srun $step </dev/null; done"
+    line = f"bash -c 'for step in true sh; do {loop}; done' 2>&1"
     times = []
     for count in (10, 20_000):
         with _folder(lab) as folder:
             _fill(folder, count, 100)
-            flags = ["--image", PLAIN, "-N2", "--overcommit", "--wait", "--wrap", line]
+            flags = ["--image", PLAIN, "-N2", "--wait", "--wrap", line]
             said = lab.run("env", "-C", str(folder), CLI, "sbatch", *flags)
-            times.append([float(each) for each in re.findall(r"real\s+0m([\d.]+)s", said)[1:]])
-    name = "A trivial `srun` step on two nodes: with 20,000 files in the workspace, over 10"
-    return [rows.ratio(name, 1.1, times[1], times[0])]
+            times.append([float(each) for each in re.findall(r"real\s+0m([\d.]+)s", said)])
+    few, many = times
+    return [
+        rows.ratio(
+            "`srun true` on two nodes: with 20,000 files in the workspace, over 10",
+            1.1,
+            many[1:runs],
+            few[1:runs],
+        ),
+        rows.ratio("The same for a step that needs `mpirun`", 1.1, many[runs + 1 :], few[runs + 1 :]),
+    ]
 
 
 def transfer(lab: Lab, repeats: int) -> Iterator[Row]:
