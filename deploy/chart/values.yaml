@@ -3,7 +3,7 @@
 # Required: the mpibootstrap image, where the nodes can pull it.
 image: ""
 
-# The image that jobs copy the agent from, if not the same.
+# The image that jobs get the agent from, if not the same.
 agentImage: ""
 
 # For both images.

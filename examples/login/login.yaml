@@ -38,4 +38,4 @@ spec:
       volumeMounts: [{name: workspace, mountPath: /shared, subPath: login}]
   volumes:
     - name: workspace
-      persistentVolumeClaim: {claimName: workspace}
+      persistentVolumeClaim: {claimName: mpibootstrap-workspace}

@@ -264,7 +264,9 @@ _SSH = {
 }
 _AGENT = {
     "source": choice(
-        "Inject: an init container copies the agent in. Image: the image already holds it.", "Inject", "Image"
+        "Inject: an image volume or an init container brings it. Image: your image holds it.",
+        "Inject",
+        "Image",
     )
 }
 

@@ -19,7 +19,7 @@ SOURCE = "Written by scripts/generate from mpibootstrap/client/install/deploymen
 # Name: default, JSON schema, meaning.
 VALUES = {
     "image": ("", {"type": "string"}, "Required: the mpibootstrap image, where the nodes can pull it."),
-    "agentImage": ("", {"type": "string"}, "The image that jobs copy the agent from, if not the same."),
+    "agentImage": ("", {"type": "string"}, "The image that jobs get the agent from, if not the same."),
     "pullPolicy": (Options.pull_policy, {"enum": ["IfNotPresent", "Always", "Never"]}, "For both images."),
     "pullSecrets": (
         [],

@@ -17,7 +17,7 @@ EXAMPLE = REPO / "examples/login"
 @pytest.fixture
 def storage(cluster, new_claim):
     cluster.image("login")
-    folder = new_claim("workspace", claims.WORKSPACE)
+    folder = new_claim("mpibootstrap-workspace", claims.WORKSPACE)
     shutil.copytree(EXAMPLE, folder / "login")
     objects = list(yaml.safe_load_all((EXAMPLE / "login.yaml").read_text()))
     site = yaml.safe_load(objects[2]["data"]["site.yaml"])

@@ -87,7 +87,7 @@ def test_kustomize_gives_the_same_objects_as_install(cluster, tmp_path):
     overlay = re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/install.md").read_text())[1]
     (tmp_path / "mine/kustomization.yaml").write_text(overlay)
     overlaid = cluster.kubectl("kustomize", str(tmp_path / "mine")).stdout
-    assert by_name(overlaid) == installed("--image=registry.example.com/hpc/mpibootstrap:0.1.0")
+    assert by_name(overlaid) == installed("--image=registry.example.com/hpc/mpibootstrap:0.2.0")
 
 
 def test_a_wheel_and_a_git_url_work_outside_the_checkout(cluster, controller, tmp_path, monkeypatch):

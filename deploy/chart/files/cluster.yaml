@@ -672,7 +672,7 @@ spec:
                 properties:
                   source:
                     type: string
-                    description: 'Inject: an init container copies the agent in. Image: the image already holds it.'
+                    description: 'Inject: an image volume or an init container brings it. Image: your image holds it.'
                     enum:
                     - Inject
                     - Image

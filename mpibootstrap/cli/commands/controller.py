@@ -8,7 +8,7 @@ from dataclasses import replace
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--agent-image", required=True, metavar="IMAGE", help="the image that jobs copy the agent from")
+    add("--agent-image", required=True, metavar="IMAGE", help="the image that jobs get the agent from")
     add("--agent-pull-policy", default="IfNotPresent", choices=["Always", "IfNotPresent", "Never"])
     add(
         "--agent-pull-secret",

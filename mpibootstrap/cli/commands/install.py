@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--agent-image",
         metavar="IMAGE",
-        help="the image that jobs copy the agent from (default: --image)",
+        help="the image that jobs get the agent from (default: --image)",
     )
     add(
         "--pull-policy",
