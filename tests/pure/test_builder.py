@@ -62,3 +62,8 @@ def test_a_wrong_argument_is_named(arguments, message):
 def test_every_public_name_exists_and_no_other():
     assert all(getattr(mpibootstrap, name) for name in mpibootstrap.__all__)
     assert not hasattr(mpibootstrap, "Job")
+
+
+def test_a_misspelt_setting_is_named():
+    with pytest.raises(InvalidJob, match="no setting memroy"):
+        parallel_job(["x"], memroy="1Gi")

@@ -15,7 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, moment = parser.add_argument, options.read_with(_moment)
     slurm_filters.add_jobs(parser, "-j", "--jobs")
     add("-o", "--format", default=slurm_tables.SACCT_FORMAT, help="such as JobID,State%%20,Elapsed,MaxRSS")
-    add("-b", "--brief", action="store_const", dest="format", const="JobID,State,ExitCode", help="only those")
+    add(
+        "-b",
+        "--brief",
+        action="store_const",
+        dest="format",
+        const="JobID,State,ExitCode",
+        help="only the ID, the state and the exit code",
+    )
     add("-n", "--noheader", action="store_true", help="leave out the heading")
     add("-P", "--parsable2", action="store_const", dest="end", const="", help="with | between the fields")
     add("-p", "--parsable", action="store_const", dest="end", const="|", help="with | after each field")

@@ -9,7 +9,7 @@ from mpibootstrap.cli.flags import file_flags, options
 
 # The rest of Slurm's flags are taken too, and reported as a directive would be.
 _SHOWN = {
-    "job-name": ("NAME", "default: the script's"),
+    "job-name": ("NAME", "default: the script's or the command's"),
     "partition": ("NAME", "one of the site file's"),
     **{name: ("NAME", help) for name, help in options.QUEUE_FLAGS.items()},
     "nodes": ("N", "pods"),
@@ -27,7 +27,7 @@ _SHOWN = {
     "begin": ("TIME", "wait until then, such as 16:00 or now+1hour"),
     "output": ("PATTERN", "default: slurm-%%j.out"),
     "error": ("PATTERN", "default: the output's file"),
-    "chdir": ("DIR", "where the script starts, within the current folder"),
+    "chdir": ("DIR", "where the job starts, within the current folder"),
     "export": ("LIST", "ALL, NONE, NAME or NAME=VALUE, with commas between"),
     "wait": ("", "show the job's output, bring its files back and exit with its code"),
     "parsable": ("", "print only the job's ID on stdout"),
@@ -61,7 +61,7 @@ def add_job_flags(parser: argparse.ArgumentParser, title: str, without: Collecti
         action=Collect,
         const="image",
         default=argparse.SUPPRESS,
-        help="an image that has MPI and the script's shell (default: the site file's)",
+        help="an image that has MPI and a shell (default: the site file's)",
     )
     # To srun, --label is for the output.
     options.add_extras(parser, "--job-label" if "label" in without else "--label")

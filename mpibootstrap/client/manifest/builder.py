@@ -1,5 +1,6 @@
 """Arguments to a ParallelJob manifest."""
 
+import inspect
 import os
 import re
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ def parallel_job(
     ENTRYPOINT runs. cpu, memory and gpu are for each node; gpu is a count of nvidia.com/gpu, or
     "RESOURCE=COUNT". Only the local back end can do without an image. overrides.apply has the settings.
     """
+    if unknown := settings.keys() - inspect.signature(overrides.apply).parameters.keys():
+        raise InvalidJob(f"A job has no setting {min(unknown)}.")
     if isinstance(nproc_per_node, str):
         nproc_per_node = count_or_word(nproc_per_node)
     manifest = {
