@@ -87,7 +87,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
         if name == chosen:
             module = importlib.import_module(f"mpibootstrap.cli.commands.{name}")
             module.add_arguments(command)
-            command.set_defaults(_run=module.run)
+            command.set_defaults(_run=module.run, _parser=command)
     return parser
 
 
@@ -99,7 +99,10 @@ def _run(arguments: list[str]) -> int:
         return 2
     if first.startswith("-") and first not in ("-h", "--help", "--version"):
         parser.error(f"the command comes first: mpibootstrap COMMAND {first} ...")
-    args = parser.parse_args(arguments)
+    args, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        # With the command's own flags.
+        args._parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     code: int = args._run(args)
     return code
 

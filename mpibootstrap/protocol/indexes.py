@@ -41,4 +41,9 @@ def step(given: str) -> int:
 
 def job_id(array_id: int, given: str, index: int) -> int:
     """In Slurm each task is also a job with an ID of its own."""
-    return array_id + 1 + sum(each < index for each in parse(given))
+    return array_id + 1 + _places(given)[index]
+
+
+@functools.lru_cache(16)
+def _places(given: str) -> dict[int, int]:
+    return {index: place for place, index in enumerate(sorted(parse(given)))}

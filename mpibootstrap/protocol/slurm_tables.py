@@ -65,7 +65,7 @@ _SACCT = {
     **dict.fromkeys(
         ("JobName", "Partition", "Account", "State", "AllocCPUS", "NCPUS", "ReqMem", "MaxRSS"), 10
     ),
-    **dict.fromkeys(("Elapsed", "ElapsedRaw", "Timelimit", "TotalCPU"), 10),
+    **dict.fromkeys(("Elapsed", "ElapsedRaw", "Timelimit", "TotalCPU", "CPUTime"), 10),
     **dict.fromkeys(("NNodes", "ExitCode", "Restarts"), 8),
     **dict.fromkeys(("Submit", "Start", "End"), 19),
     "User": 9,

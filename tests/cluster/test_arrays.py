@@ -77,7 +77,7 @@ def test_tasks_are_listed_cancelled_and_awaited_one_by_one(cluster, shell, tmp_p
     line = f"cat slurm-{first}_$SLURM_ARRAY_TASK_ID.out"
     second = shell(f"sbatch --parsable -a 1-3 -d aftercorr:{first} -o b.%a --wrap '{line}'")
     third = shell(f"sbatch --parsable -d afternotok:{first}_2 -o rescue --wrap 'echo rescued'")
-    assert shell(f"squeue -h -j {first} -o '%i %t %r'") == f"{first}_[1-6%1] PD JobHeldUser"
+    assert shell(f"squeue -h -j {first} -o '%i %t %D %r'") == f"{first}_[1-6%1] PD 1 JobHeldUser"
     assert not cluster.items("pods", "mpibootstrap.dev/member")
 
     shell(f"scancel '{first}_[4-5]'; mpibootstrap cancel {first}_6")
@@ -112,6 +112,11 @@ def test_run_and_the_client_have_arrays_and_dependencies(cluster):
     assert (done.returncode, done.stdout) == (0, "3\n5\n"), done.stderr
     name = client.submit(parallel_job(line, image=image, array=[5]), dependency="aftercorr:a")
     assert client.wait(name).array.succeeded == "5" and b"".join(client.logs(f"{name}_5")) == b"5\n"
+    flags = ["--site", "none", "--image", image, "--name", "big", "-a", "0-999%1"]
+    with Terminal(CLI, "run", *flags, "--", "sh", "-c", "echo begun; exec sleep 3600") as terminal:
+        terminal.expect("begun")
+        terminal.press_ctrl_c()
+        assert terminal.wait() == 130 and b"task 5:" not in terminal.raw
     assert "Name a task, such as a-3" in cluster.cli("exec", "a", "--", "true").stderr
 
 

@@ -58,7 +58,8 @@ def test_a_chain_runs_in_order_with_the_client_gone(cluster, new_claim, sbatch, 
     history = cluster.cli("sacct", "-nP", "-j", f"{solve},{rescue}", form, check=True).stdout
     assert re.search(rf"{solve}\|COMPLETED\|0:0\|solve-{solve}-\[0-1\]\|\d+K\n", history)
     assert f"{rescue}|CANCELLED|0:0|None assigned|\n" in history
-    run = cluster.cli("run", "--image", cluster.image("openmpi4"), "-d", f"afterok:{rescue}", "--", "true")
+    flags = ["--image", cluster.image("openmpi4"), "--upload", str(tmp_path), "-d", f"afterok:{rescue}"]
+    run = cluster.cli("run", *flags, "--", "true")
     assert run.returncode == 1 and "DependencyNeverSatisfied" in run.stderr
 
 

@@ -126,3 +126,11 @@ def test_the_python_in_the_docs_runs():
 def test_the_python_example_runs_locally():
     hosts = commands.run(sys.executable, REPO / "examples/submit.py").stdout.split()
     assert sorted(host[-2:] for host in hosts) == ["-0", "-1"]
+
+
+def test_a_local_array_runs_its_tasks_in_turn_and_gives_the_highest_code():
+    line = "echo $MPIBOOTSTRAP_ARRAY_INDEX; exit $((MPIBOOTSTRAP_ARRAY_INDEX % 3))"
+    result = commands.run(
+        machine.CLI, "run", "--local", "--array", "2-3", "--", "sh", "-c", line, check=False
+    )
+    assert (result.returncode, result.stdout) == (2, "2\n3\n"), result.stderr

@@ -65,6 +65,7 @@ def test_an_arrays_waiting_tasks_share_a_row():
         "array": {"waiting": "4-6,8-9", "active": "3", "succeeded": "1-2", "cancelled": "7"}
     }
     rows = [each for _, each in slurm_rows.of([Job(manifest)], 0)]
+    assert {(row["JobName"], row["NNodes"]) for row in rows} == {("a", "1")}
     assert slurm_tables.lines(rows, "%i %t %r", False) == [
         "a_1 CD None",
         "a_2 CD None",

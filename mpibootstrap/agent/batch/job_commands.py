@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
             return 0
         why = batch.NEEDS_CLIENT
     except ValueError as error:
-        why = str(error)
+        why = f"{error}. Beyond that, {batch.NEEDS_CLIENT}"
     if not (client := find_client(given)) or not runfolder.read(allocation.site_path(folder)):
         # A script that uses the answer of a query was refused when it was submitted.
         if command in ("sbatch", "scancel"):

@@ -20,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-upload", action="store_true", help="leave an allocation's copy of the folder as it is")
     options.add_cluster(parser)
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="default: a shell")
-    parser.set_defaults(_parser=parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -45,7 +45,9 @@ def in_new_allocation(
         )
     overrides.apply(manifest, **options.extras(args))
     job = cluster.await_pickup(
-        file_flags.submit(cluster, manifests.prepare(manifest, args.namespace)[0], folder)
+        file_flags.submit(
+            cluster, manifests.prepare(manifest, args.namespace)[0], folder, request.has("quiet")
+        )
     )
     try:
         with file_flags.interruptible():

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         options.print_dry_run(manifest)
         return 0
     if backend.outlives_client and not request.get("wait"):
-        name = backend.await_pickup(file_flags.submit(backend, manifest, folder)).name
+        name = backend.await_pickup(file_flags.submit(backend, manifest, folder, request.has("quiet"))).name
         files = manifest["spec"].get("files", {})
         days = files.get("keepSeconds", Files.keep_seconds) // 86400
         until = "" if "workspace" in files else f", for {days} day{'s' * (days > 1)} after it ends"

@@ -25,6 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-h", "--noheader", action="store_true", help="leave out the heading")
     add("-o", "--format", help="as in Slurm, such as '%%P %%D %%c %%m %%G'")
     add("-N", "--Node", action="store_true", help="a row for each node")
+    add(
+        "-s",
+        "--summarize",
+        action="store_const",
+        dest="format",
+        const="%9P %.5a %.10l %.6D %N",
+        help="a row for each partition",
+    )
     add("-l", "--long", action="store_true", help="with CPUs, memory and GPUs")
     add("-p", "--partition", type=slurm_filters.listed, metavar="NAME,...", help="only these partitions")
     add("-t", "--states", type=slurm_filters.listed, metavar="STATE,...", help="only nodes in these states")

@@ -79,14 +79,14 @@ def declare(manifest: Json, args: argparse.Namespace, backend: Backend, from_fla
     return ""
 
 
-def submit(backend: Backend, manifest: Json, folder: Folder | None) -> Job:
-    with interruptible(), Meter("uploading") as meter:
+def submit(backend: Backend, manifest: Json, folder: Folder | None, quiet: bool = False) -> Job:
+    with interruptible(), Meter("uploading", quiet) as meter:
         return backend.submit(manifest, folder, meter)
 
 
 def fetch(backend: Backend, job: Job, folder: Folder | None, release: bool, quiet: bool = False) -> bool:
     """Says what it did, and returns whether that was everything."""
-    with interruptible(), Meter(f"{job.name}: fetching") as meter:
+    with interruptible(), Meter(f"{job.name}: fetching", quiet) as meter:
         fetched = backend.fetch(job, folder, meter, release)
         for line in [*fetched.missing] if quiet and not fetched.renamed else account(fetched):
             meter.note(f"{job.name}: {line}")

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -81,8 +82,15 @@ def rows(cluster: Cluster, ids: Sequence[str], one_by_one: bool = False) -> list
     jobs = cluster.jobs(labels=f"{ID_LABEL} in ({','.join(numbers)})", with_tasks=True) if known else []
     if not known or numbers - {job.manifest["metadata"]["labels"][ID_LABEL] for job in jobs}:
         jobs = cluster.jobs(with_tasks=True)
-    jobs.sort(key=lambda job: (job.manifest["metadata"]["creationTimestamp"], job.task or ()))
-    found = slurm_rows.of(jobs, time.time(), one_by_one or any("_" in each for each in ids))
+    created = {job.name: job.manifest["metadata"]["creationTimestamp"] for job in jobs}
+
+    def order(row: tuple[Job, Fields]) -> tuple[str, str, float]:
+        name, index = row[0].task or (row[0].name, math.inf)
+        return created.get(name, ""), name, index
+
+    found = sorted(
+        slurm_rows.of(jobs, time.time(), one_by_one or any("_" in each for each in ids)), key=order
+    )
     wanted = set(ids)
     return [
         (job, row)

@@ -12,6 +12,7 @@ from mpibootstrap.cli.output import formats
 from mpibootstrap.cli.output.progress import Progress
 from mpibootstrap.client.backends.base import Backend, Folder, Job, Notice
 from mpibootstrap.client.logs import selection
+from mpibootstrap.client.manifest import manifests
 from mpibootstrap.errors import Error, NotFound
 from mpibootstrap.model import arrays
 from mpibootstrap.model.spec import Json
@@ -50,7 +51,7 @@ class ForegroundRun:
     def run(self, manifest: Json, folder: Folder | None = None) -> tuple[Job, int]:
         """The job as last seen, and the code to exit with."""
         if "array" in manifest["spec"] and not self._backend.outlives_client:
-            return self._run_tasks(manifest, folder)
+            return self._run_tasks(manifests.prepare(manifest)[0], folder)
         with self._signals():
             # A local job works in the folder itself.
             self._folder = folder if "files" in manifest.get("spec", {}) else None

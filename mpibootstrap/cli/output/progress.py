@@ -116,8 +116,9 @@ class Progress:
 class Meter(Observer):
     """Shows a transfer on stderr."""
 
-    def __init__(self, verb: str = "") -> None:
-        self._verb, self._progress = verb, Progress()
+    def __init__(self, verb: str = "", quiet: bool = False) -> None:
+        """quiet: only notes, which tell of something that may change the job's result."""
+        self._verb, self._quiet, self._progress = verb, quiet, Progress()
 
     def __enter__(self) -> "Meter":
         return self
@@ -126,10 +127,12 @@ class Meter(Observer):
         self._progress.clear()
 
     def wait(self, text: str) -> None:
-        self._progress.show(text)
+        if not self._quiet:
+            self._progress.show(text)
 
     def advance(self, done: int, total: int) -> None:
-        self._progress.bar(self._verb, done, total)
+        if not self._quiet:
+            self._progress.bar(self._verb, done, total)
 
     def note(self, text: str) -> None:
         self._progress.say(text)

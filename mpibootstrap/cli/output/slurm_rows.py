@@ -65,6 +65,7 @@ def fields(job: Job, now: float, why: str = "") -> Fields:
     # As Slurm has it, a job that was stopped has no code of its own.
     code = status.exit_code or 1 if state == "FAILED" else 0
     start, end = (times.seconds(each) if each else 0 for each in (began, status.completion_time))
+    clock = slurm_tables.of_times(start, end, now, limit or 0)
     return {
         **slurm_tables.of_batch(batch.of_task(job.task[1]) if batch and job.task else batch or Batch()),
         **({} if batch else _names(job)),
@@ -72,8 +73,9 @@ def fields(job: Job, now: float, why: str = "") -> Fields:
             state, why or _reason(job) if state == "PENDING" else "None", hosts, cpus, code
         ),
         **({} if began else {"Hosts": "", "NodeList": "None assigned"}),
-        **slurm_tables.of_times(start, end, now, limit or 0),
+        **clock,
         "User": notes.get(requests.USER, batch.user if batch else ""),
+        "CPUTime": slurm_syntax.clock(cpus * int(clock["ElapsedRaw"])),
         "NTasks": str((batch and batch.ntasks) or len(hosts)),
         "Restarts": str(status.attempt),
         "TotalCPU": slurm_syntax.clock(status.cpu_seconds or 0),
@@ -90,7 +92,7 @@ def _names(job: Job) -> Fields:
         "JobIDRaw": job.title,
         "ArrayJobId": array,
         "ArrayTaskId": str(index),
-        "JobName": job.name,
+        "JobName": job.task[0] if job.task else job.name,
     }
 
 

@@ -55,7 +55,11 @@ class Job:
     @cached_property
     def spec(self) -> JobSpec:
         """Raises InvalidJob for the few faults that the CRD lets through."""
-        return self.kind.to_spec(self.manifest)
+        # With a UID it is read as a stored job, which a task that has none is in all else.
+        stand_in = (
+            {"metadata": self.manifest["metadata"] | {"uid": "-"}} if self.task and not self.uid else {}
+        )
+        return self.kind.to_spec(self.manifest | stand_in)
 
     @cached_property
     def raw_spec(self) -> Json:

@@ -182,6 +182,8 @@ class Cluster:
                 return
 
     def read_log(self, job: Job, pod: str, labels: bool = False) -> Iterator[Event]:
+        if not job.uid:
+            raise NotFound(f"Task {job.name} has no log. {job.status.message}".rstrip(".") + ".")
         return pod_log.read(self.api, job, pod, labels)
 
     def follow(self, job: Job, pods: Sequence[str], reading: Reading) -> Generator[Event, None, None]:
@@ -297,4 +299,6 @@ def _deadline(job: Job, timeout: float | None) -> Deadline:
 
 def _require_job(job: Job) -> None:
     if not job.uid:
-        raise InvalidJob(f"Task {job.name} has no job of its own. Cancel it, or name its whole array.")
+        raise InvalidJob(
+            f"Task {job.name} has no job of its own. It can only be cancelled. Name its array to act on all tasks."
+        )

@@ -1,6 +1,7 @@
 """The tasks of an array, also those that have no job yet or no more."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mpibootstrap.client.backends.api_errors import explained
 from mpibootstrap.client.backends.base import Job, Notice
@@ -25,7 +26,10 @@ def find(api: Api, array: Job, index: int) -> Job:
 
 def without_job(array: Job, index: int) -> Job:
     """As its array's status tells of it."""
-    tasks, state = array.status.array or ArrayStatus(), JobStatus(message=array.status.message)
+    tasks, state = (
+        array.status.array or ArrayStatus(),
+        JobStatus(message=f"It waits in its array. {array.status.message}"),
+    )
     if index in indexes.parse(tasks.succeeded):
         state = JobStatus("Succeeded", "Its job was deleted", exit_code=0)
     for ended, reason, message in (
@@ -38,6 +42,8 @@ def without_job(array: Job, index: int) -> Job:
     ):
         if index in indexes.parse(ended):
             state = JobStatus("Failed", message, failure=Failure(reason, message))
+    if tasks.failed == str(index):
+        state = replace(state, exit_code=array.status.exit_code)
     manifest = arrays.task(array.manifest, index)
     manifest["metadata"]["creationTimestamp"] = array.manifest["metadata"]["creationTimestamp"]
     return Job(manifest | {"status": status.to_json(state)})

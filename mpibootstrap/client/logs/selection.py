@@ -53,18 +53,21 @@ def _of_tasks(
 ) -> Generator[bytes | Notice | Job, None, None]:
     """One task's output after another, in the order of their indexes."""
     assert array.spec.array
-    every = array.spec.array.indexes
-    for index in sorted(
-        every if follow else every - indexes.parse((array.status.array or ArrayStatus()).waiting)
-    ):
+    for index in sorted(array.spec.array.indexes):
+        tasks = array.status.array or ArrayStatus()
+        if not follow and index in indexes.parse(tasks.waiting):
+            continue
         task = backend.task(array, index)
-        if task.uid or follow:
+        if task.uid or index not in indexes.parse(tasks.cancelled):
             yield Notice(f"task {index}:")
             try:
                 events = output(backend, task, wanted, follow and not task.status.finished)
                 yield from (event for event in events if not isinstance(event, Job))
             except NotFound as error:
+                # This raises if the whole array is gone.
+                array = backend.get(array.name)
                 yield Notice(str(error))
+            array = backend.get(array.name) if follow else array
     yield from backend.watch(array) if follow else ()
 
 

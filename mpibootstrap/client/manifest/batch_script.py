@@ -68,7 +68,11 @@ def manifest(
         first = request.refused[0]
         raise InvalidJob(
             f"Nothing was submitted: {len(request.refused)} refused, beginning with {first.text}. "
-            "Change the script, or override a directive with a flag."
+            + (
+                "Change the script, or override a directive with a flag."
+                if given.script
+                else "Change that flag."
+            )
         )
     if lacks_image:
         raise InvalidJob("Give --image IMAGE, or --local for this machine. A site file can name a default.")
@@ -81,8 +85,9 @@ def manifest(
     start_after.add(backend, result, choice, request.get("dependency"), request.get("begin"), fail)
     if not request.has("quiet"):
         where = f"; partition {partition.name} of {known.origin}" if known and known.partitions else ""
+        tasks = f"an array of {request.get('array').count} jobs, each of " if request.get("array") else ""
         observer.note(
-            f"{result['metadata']['name']}: {report.size(size)}{where if known else '; no site file'}"
+            f"{result['metadata']['name']}: {tasks}{report.size(size)}{where if known else '; no site file'}"
         )
     return result
 

@@ -119,7 +119,7 @@ class _Array:
         unmet, ready, hopeless, obstacle = self._unmet(), [], [], None
         for index in sorted(self.waiting):
             why, never = unmet(index)
-            if never and after.fail_if_never:
+            if never and after.fail_if_never and draft.status.store != "Uploading":
                 hopeless.append(index)
             elif not why:
                 ready.append(index)
@@ -183,7 +183,7 @@ class _Array:
     def _counts(self) -> str:
         counts = {
             "waiting": len(self.waiting),
-            "starting": len(self.creating | self.active) - len(self.started),
+            "not started": len(self.creating | self.active) - len(self.started),
             "running": len(self.started),
             **{state: len(getattr(self, state)) for state in ("succeeded", "failed", "cancelled")},
         }

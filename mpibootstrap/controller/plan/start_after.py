@@ -29,7 +29,8 @@ def holds(draft: Draft) -> bool:
         return False
     why, never = dependencies.unmet(after, status.dependencies if after.jobs else ())
     reason = reasons.DEPENDENCY_NEVER_SATISFIED if never else reasons.DEPENDENCY
-    if never and after.fail_if_never:
+    # Not under its client's upload, which would look like a loss of files.
+    if never and after.fail_if_never and status.store != "Uploading":
         draft.conclude(Outcome(Failure(reason, why), final=True))
         return True
     if not why and after.time and draft.now < draft.timers.set(times.seconds(after.time)):
