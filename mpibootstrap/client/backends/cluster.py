@@ -300,5 +300,6 @@ def _deadline(job: Job, timeout: float | None) -> Deadline:
 def _require_job(job: Job) -> None:
     if not job.uid:
         raise InvalidJob(
-            f"Task {job.name} has no job of its own. It can only be cancelled. Name its array to act on all tasks."
+            f"Task {job.name} has no job of its own, so it can only be cancelled. "
+            "Name its array to act on all tasks."
         )

@@ -34,6 +34,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--chart", type=Path)
+    parser.add_argument("--operator", type=lambda text: Path(text).absolute())
     args = parser.parse_intermixed_args()
     args.measures = args.measures or MEASURES
     if unknown := [name for name in args.measures if name not in MEASURES]:
@@ -42,6 +43,8 @@ def parse() -> argparse.Namespace:
         parser.error("--chart draws the measure 'start', so choose that too")
     if args.chart and not os.access(args.chart.parent, os.W_OK):
         parser.error(f"cannot write {args.chart}; make its folder first")
+    if args.operator and not (args.operator.is_file() and os.access(args.operator, os.X_OK)):
+        parser.error(f"{args.operator} is not a program; give --operator the path of a built mpi-operator")
     return args
 
 
@@ -50,13 +53,13 @@ def steps(args: argparse.Namespace, runs: list[start.Run]) -> Iterator[Step]:
     chosen, repeats = args.measures, args.repeats
     if "start-cached" in chosen:
         with lab.running(30, "new") as cached:
-            yield "start-cached", lambda: start.measure(cached, args.pods, repeats, runs)
+            yield "start-cached", lambda: start.measure(cached, args.pods, repeats, args.operator, runs)
     if "start-copied" in chosen:
         with lab.running(0, "old") as old:
-            yield "start-copied", lambda: start.measure(old, args.pods, repeats, runs)
+            yield "start-copied", lambda: start.measure(old, args.pods, repeats, args.operator, runs)
     if set(chosen) & set(WITH_NO_CACHE):
         with lab.running(0, "new") as cluster:
-            yield "start", lambda: start.measure(cluster, args.pods, repeats, runs)
+            yield "start", lambda: start.measure(cluster, args.pods, repeats, args.operator, runs)
             yield "restart", lambda: restart.measure(cluster, repeats)
             yield "in-place", lambda: restart.in_place(cluster, repeats)
             yield "srun", lambda: files.steps(cluster, repeats)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from bench import replay
+from bench import mpi_operator, replay
 from bench.lab import PLAIN, WRAPPER, Failed, Lab, now, program
 from mpibootstrap import parallel_job
 from mpibootstrap.kube.resources import Json
@@ -92,7 +92,7 @@ def ours(lab: Lab, count: int, source: str) -> Start:
     return Start(times["collective"] - began, _restarts(pods), _durations(began, ends))
 
 
-def kubeflow(lab: Lab, count: int, wait: bool) -> Start:
+def replayed(lab: Lab, count: int, wait: bool) -> Start:
     name = lab.name()
     workers = [replay.worker(name, index) for index in range(count)]
     launcher = replay.launcher(name, [*MPIRUN, *program("rank")])
@@ -102,9 +102,21 @@ def kubeflow(lab: Lab, count: int, wait: bool) -> Start:
     if wait:
         lab.until(lambda pods: sum(map(is_ready, pods)) == count, "the workers to be ready")
     lab.create(launcher)
+    return _by_launcher(lab, name, count, began)
+
+
+def operator(lab: Lab, count: int, wait: bool) -> Start:
+    name = lab.name()
+    manifest = mpi_operator.job(name, count, [*MPIRUN, *program("rank")], wait)
+    began = now()
+    lab.create(manifest)
+    return _by_launcher(lab, name, count, began)
+
+
+def _by_launcher(lab: Lab, name: str, count: int, began: float) -> Start:
     pods = lab.until(lambda pods: _ended(pods, f"{name}-launcher"), "the launcher's end")
     log = lab.log(_ended(pods, f"{name}-launcher")[0])
-    times = result(log, [each["metadata"]["name"] for each in workers])
+    times = result(log, [f"{name}-worker-{index}" for index in range(count)])
     return Start(times["collective"] - began, _restarts(pods))
 
 

@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from bench import arms, start
 
-_WHOLE = "Replay of Kubeflow's operator"
+_WHOLE = "Not split into phases"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = dict(zip(arms.PHASES, ("#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2"), strict=True))
 _COLOURS[_WHOLE] = "#AAAAAA"

@@ -51,8 +51,8 @@ def now() -> float:
 
 
 class Lab:
-    def __init__(self, kubeconfig: str, dns_cache: int, kind: str) -> None:
-        self.dns_cache, self.kind = dns_cache, kind
+    def __init__(self, cluster: str, kubeconfig: str, dns_cache: int, kind: str) -> None:
+        self.cluster, self.dns_cache, self.kind = cluster, dns_cache, kind
         self.api = Api(kubeconfig)
         self._kubeconfig = kubeconfig
         self._numbers = itertools.count()
@@ -117,7 +117,8 @@ class Lab:
 def running(dns_cache: int, kind: str) -> Iterator[Lab]:
     """kind: of the nodes, which can mount an image volume if it is new."""
     script, images = REPO / "scripts/cluster", ("mpibootstrap", "openmpi4", "wrapper", "replay")
-    settings = {"MPIBOOTSTRAP_CLUSTER": f"bench-{os.getpid()}", "MPIBOOTSTRAP_DNS_CACHE": str(dns_cache)}
+    name = f"bench-{os.getpid()}"
+    settings = {"MPIBOOTSTRAP_CLUSTER": name, "MPIBOOTSTRAP_DNS_CACHE": str(dns_cache)}
     settings["MPIBOOTSTRAP_NODE_KINDS"] = kind
     say(f"starting a cluster with the {kind} containerd that caches DNS for {dns_cache} s")
     try:
@@ -125,7 +126,7 @@ def running(dns_cache: int, kind: str) -> Iterator[Lab]:
             run(REPO / "scripts/build-images", "--out", folder, *images, timeout=3600)
             run(script, "up", "2", **settings)
             run(script, "import", *(f"{folder}/{name}.tar" for name in images), timeout=900, **settings)
-        lab = Lab(run(script, "kubeconfig", **settings).strip(), dns_cache, kind)
+        lab = Lab(name, run(script, "kubeconfig", **settings).strip(), dns_cache, kind)
         lab.run(CLI, "install", "--image", "localhost/mpibootstrap:dev")
         yield lab
     finally:

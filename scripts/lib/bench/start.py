@@ -1,12 +1,14 @@
 """Submit to first finished collective, with the arms taking turns."""
 
+import contextlib
 import random
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from bench import arms, rows
+from bench import arms, mpi_operator, rows
 from bench.lab import Lab
 from bench.rows import Row
 
@@ -14,15 +16,18 @@ from bench.rows import Row
 Run = dict[str, Any]
 
 FLOOR, IMAGE, VOLUME, INJECT = "Floor", "Agent in the image", "Image volume", "Init container"
-DEFAULTS, WAITING = "Replay, defaults", "Replay, WaitForWorkersReady"
+REPLAY = ("Replay, defaults", "Replay, WaitForWorkersReady")
+OPERATOR = ("Operator, defaults", "Operator, WaitForWorkersReady")
 ARMS: dict[str, Callable[[Lab, int], arms.Start]] = {
     FLOOR: arms.floor,
     IMAGE: lambda lab, count: arms.ours(lab, count, "Image"),
     # The same default job, on the new containerd and on the old.
     VOLUME: lambda lab, count: arms.ours(lab, count, "Inject"),
     INJECT: lambda lab, count: arms.ours(lab, count, "Inject"),
-    DEFAULTS: lambda lab, count: arms.kubeflow(lab, count, wait=False),
-    WAITING: lambda lab, count: arms.kubeflow(lab, count, wait=True),
+    OPERATOR[0]: lambda lab, count: arms.operator(lab, count, wait=False),
+    OPERATOR[1]: lambda lab, count: arms.operator(lab, count, wait=True),
+    REPLAY[0]: lambda lab, count: arms.replayed(lab, count, wait=False),
+    REPLAY[1]: lambda lab, count: arms.replayed(lab, count, wait=True),
 }
 _CACHED_LIMITS = {4: 0.15, 16: 0.25}
 
@@ -38,24 +43,28 @@ def once(lab: Lab, arm: str, count: int) -> Run:
 
 def _rounds(repeats: int, count: int, dns_cache: int) -> int:
     if dns_cache:
-        # The replay waits for the cache in each, and that hardly varies.
+        # The operator's defaults wait for the cache in each, and that hardly varies.
         return max(1, repeats - 1)
     # In a short start, the kubelet's second is most of the noise.
     return 2 * repeats + 1 if count <= 4 else repeats
 
 
-def measure(lab: Lab, sizes: list[int], repeats: int, runs: list[Run]) -> list[Row]:
+def measure(lab: Lab, sizes: list[int], repeats: int, operator: Path | None, runs: list[Run]) -> list[Row]:
     ours = [INJECT] if lab.kind == "old" else [VOLUME] if lab.dns_cache else [IMAGE, VOLUME]
-    chosen = [FLOOR] * (lab.kind == "new") + [*ours, DEFAULTS, WAITING]
-    # Not counted: the first containers of an image read it from the disk.
-    for arm in [*ours, FLOOR]:
-        once(lab, arm, 2)
+    others = OPERATOR if operator else REPLAY
+    # One cluster is enough to show how close the replay is.
+    beside = REPLAY if operator and IMAGE in ours else ()
+    chosen = [FLOOR] * (lab.kind == "new") + [*ours, *others, *beside]
     table = []
-    for count in sizes:
-        rounds = _rounds(repeats, count, lab.dns_cache)
-        first = len(runs)
-        runs.extend(once(lab, arm, count) for arm in rows.interleaved(chosen, rounds))
-        table += judge(runs[first:])
+    with mpi_operator.running(lab, operator) if operator else contextlib.nullcontext():
+        # Not counted: the first containers of an image read it from the disk.
+        for arm in [*ours, others[1]]:
+            once(lab, arm, 2)
+        for count in sizes:
+            rounds = _rounds(repeats, count, lab.dns_cache)
+            first = len(runs)
+            runs.extend(once(lab, arm, count) for arm in rows.interleaved(chosen, rounds))
+            table += judge(runs[first:])
     return table
 
 
@@ -63,24 +72,21 @@ def judge(runs: list[Run]) -> list[Row]:
     """For the runs of one size on one cluster."""
     count, cache = runs[0]["pods"], runs[0]["dns_cache"]
     times = {arm: [run["seconds"] for run in runs if run["arm"] == arm] for arm in ARMS}
-    better = min(times[DEFAULTS], times[WAITING], key=statistics.median)
+    other, names = ("operator", OPERATOR) if times[OPERATOR[0]] else ("replay", REPLAY)
+    defaults, waiting = (times[name] for name in names)
+    better = min(defaults, waiting, key=statistics.median)
     what = f"Start of {count} pods, {f'DNS cached {cache} s' if cache else 'no DNS cache'}"
     if times[INJECT]:
         return [
-            rows.ratio(f"{what}: init container, over the replay's better arm", 1.1, times[INJECT], better)
+            rows.ratio(f"{what}: init container, over the {other}'s better arm", 1.1, times[INJECT], better)
         ]
     table = [
-        rows.ratio(f"{what}: image volume, over the replay's better arm", 0.75, times[VOLUME], better),
+        rows.ratio(f"{what}: image volume, over the {other}'s better arm", 0.75, times[VOLUME], better),
         rows.ratio(f"{what}: image volume, over the floor", 1.3, times[VOLUME], times[FLOOR]),
     ]
     if cache:
-        limit = _CACHED_LIMITS.get(count)
-        return [
-            *table,
-            rows.ratio(
-                f"{what}: image volume, over the replay's defaults", limit, times[VOLUME], times[DEFAULTS]
-            ),
-        ]
+        title = f"{what}: image volume, over the {other}'s defaults"
+        return [*table, rows.ratio(title, _CACHED_LIMITS.get(count), times[VOLUME], defaults)]
     return [
         *table,
         rows.ratio(f"{what}: agent in the image, over the floor", 1.4, times[IMAGE], times[FLOOR]),
@@ -89,7 +95,7 @@ def judge(runs: list[Run]) -> list[Row]:
 
 def grouped(runs: list[Run]) -> dict[tuple[int, int, str], list[Run]]:
     groups: dict[tuple[int, int, str], list[Run]] = {}
-    # The replay's runs on the old containerd serve only the init container's ratio.
+    # The others' runs on the old containerd serve only the init container's ratio.
     shown = (run for run in runs if run["kind"] == "new" or run["arm"] == INJECT)
     for run in sorted(shown, key=lambda run: (run["dns_cache"], run["pods"], list(ARMS).index(run["arm"]))):
         groups.setdefault((run["dns_cache"], run["pods"], run["arm"]), []).append(run)
