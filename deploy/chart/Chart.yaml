@@ -2,5 +2,5 @@
 apiVersion: v2
 name: mpibootstrap
 description: An MPI launcher and pod bootstrap agent for Kubernetes
-version: 0.2.0-dev
-appVersion: 0.2.0-dev
+version: '0.2.0'
+appVersion: '0.2.0'
