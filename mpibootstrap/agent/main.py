@@ -74,7 +74,7 @@ def _open_to_clients(job: Settings, given: Variables) -> tuple[Inspector, LocalS
     folder = runfolder.RunFolder(job.run_dir)
     os.makedirs(folder.private, mode=0o700, exist_ok=True)
     handlers = {"inspect": inspector.serve, "rank": inspector.streams.relay, "watch": inspector.streams.watch}
-    return inspector, LocalServer(folder.socket, dict(handlers))
+    return inspector, LocalServer(folder.socket, {**handlers, "lost": inspector.name_lost_pods})
 
 
 def _find_job(given: Variables, stack: contextlib.ExitStack) -> Settings | None:

@@ -9,13 +9,17 @@ from mpibootstrap.client.agent_connection import AgentConnection, can_inspect, c
 from mpibootstrap.client.backends.api_errors import explained
 from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.backends.watch import owns
-from mpibootstrap.errors import ClusterError, InvalidJob, NotFound
+from mpibootstrap.errors import ClusterError, Error, InvalidJob, NotFound
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.execute import STDOUT, Execution
 from mpibootstrap.kube.resources import PODS
 from mpibootstrap.model import podstatus
 from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol import batch, frames, layout
+
+
+class PodLost(Error):
+    """The command's own exit code then proves nothing: Open MPI 5 exits 0 when it loses a pod."""
 
 
 def hold(manifest: Json, settings: batch.Batch) -> None:
@@ -80,9 +84,8 @@ def start(
             {"argv": list(argv), "variables": dict(variables), "size": size},
         )
         if is_allocation(job) and name == job.launcher:
-            return RemoteCommand(
-                AgentConnection(api, pod, [f"{layout.RUN_DIR}/{frames.EXEC_PROGRAM}"], order)
-            )
+            program = f"{layout.RUN_DIR}/{frames.EXEC_PROGRAM}"
+            return RemoteCommand(AgentConnection(api, pod, [program], order | {"check_pods": True}))
         if can_inspect(pod):
             return RemoteCommand(AgentConnection(api, pod, connector(job, "exec"), order))
         return PlainCommand(api, pod, ["env", *map("=".join, variables.items()), *(argv or ["sh"])], size)
@@ -134,6 +137,8 @@ class RemoteCommand:
                 with self._room:
                     self._unread -= json.loads(data)
                     self._room.notify()
+            elif kind == frames.LOST:
+                raise PodLost(f"{', '.join(json.loads(data))} was lost while the command ran.")
             elif kind == frames.EXIT:
                 self.exit_code = json.loads(data)
                 return

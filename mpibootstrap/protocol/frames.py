@@ -19,6 +19,8 @@ START, INPUT, SIGNAL, RESIZE, ALIVE, PEER_FAILED = range(1, 7)
 HELLO, OUTPUT, ERROR, TAKEN, EXIT = range(11, 16)
 # To a reader of a pod's output, who says with TAKEN how far it has got. See agent/output/reader_session.py.
 LABELS, GAP = range(16, 18)
+# Before EXIT, to a client that gave "check_pods": the names of those that were lost meanwhile.
+LOST = 18
 
 # Input that may be on its way and not yet TAKEN. With no bound, a signal would queue behind it for ever.
 WINDOW = 1 << 20

@@ -1,5 +1,6 @@
 """The tables of squeue, sacct and sinfo, and the record of scontrol, for a client and inside a job. Pure."""
 
+import functools
 import posixpath
 import re
 import time
@@ -32,6 +33,7 @@ MIN_JOB_AGE = 300
 
 SQUEUE_FORMAT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 SQUEUE_LONG_FORMAT = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+SQUEUE_START_FORMAT = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R"
 SQUEUE: Columns = {
     "i": ("JOBID", "JobID", "jobarrayid"),
     "A": ("JOBID", "JobIDRaw", "jobid"),
@@ -164,6 +166,22 @@ def lines(rows: Sequence[Fields], form: str, header: bool, columns: Columns = SQ
 
     # The heading also checks the format.
     return [line(None), *map(line, rows)][not header :]
+
+
+def ordered(rows: Sequence[Fields], order: str) -> Sequence[Fields]:
+    """By squeue's --sort. Raises ValueError."""
+    for item in filter(None, reversed(order.split(","))):
+        if (letter := item.lstrip("+-")) not in SQUEUE:
+            raise ValueError(f"there is no field {item!r} to sort by, but {' '.join(SQUEUE)}")
+        rows = sorted(rows, key=functools.partial(_sort_key, SQUEUE[letter][1]), reverse=item[0] == "-")
+    return rows
+
+
+def _sort_key(name: str, row: Fields) -> tuple[int, str]:
+    """Numbers go by their value, and a duration with more parts is longer."""
+    text = row[name]
+    parts = len(re.split("[-:]", text)) if re.fullmatch(r"[-:\d]+", text) else 9
+    return parts, re.sub(r"\d+", lambda found: found[0].zfill(20), text)
 
 
 def long_format(text: str) -> str:

@@ -37,6 +37,8 @@ def test_a_chain_runs_in_order_with_the_client_gone(cluster, new_claim, sbatch, 
     assert sorted(queue.stdout.splitlines()) == sorted(
         [f"{first} prepare PD 0:00 1 (JobHeldUser)", f"{solve} solve PD 0:00 2 (Dependency)"]
     )
+    waiting = cluster.cli("squeue", "--start", "-ho", "%j", "--sort=-j", "-n", "solve,prepare", check=True)
+    assert waiting.stdout.split() == ["solve", "solve", "prepare"]
 
     cluster.cli("resume", first, check=True)
     cluster.cli("wait", first, check=True)
@@ -58,6 +60,8 @@ def test_a_chain_runs_in_order_with_the_client_gone(cluster, new_claim, sbatch, 
     history = cluster.cli("sacct", "-nP", "-j", f"{solve},{rescue}", form, check=True).stdout
     assert re.search(rf"{solve}\|COMPLETED\|0:0\|solve-{solve}-\[0-1\]\|\d+K\n", history)
     assert f"{rescue}|CANCELLED|0:0|None assigned|\n" in history
+    assert cluster.cli("sacct", "-nPo", "JobID", "-N", f"solve-{solve}-[1-5]").stdout == f"{solve}\n"
+    assert cluster.cli("sacct", "-nA", "other", check=True).stdout == ""
     flags = ["--image", cluster.image("openmpi4"), "--upload", str(tmp_path), "-d", f"afterok:{rescue}"]
     run = cluster.cli("run", *flags, "--", "true")
     assert run.returncode == 1 and "DependencyNeverSatisfied" in run.stderr

@@ -72,3 +72,9 @@ def test_an_arrays_waiting_tasks_share_a_row():
         "a_7 CA None",
         "a_[3-6,8-9%2] PD JobArrayTaskLimit",
     ]
+
+
+def test_squeue_sorts_durations_by_their_length():
+    rows = [row(seconds, phase="Running") for seconds in (725, 90061, 5, 3600)]
+    shown = slurm_tables.lines(slurm_tables.ordered(rows, "t,-M"), "%M", header=False)
+    assert shown == ["1-01:01:01", "1:00:00", "12:05", "0:05"]

@@ -35,13 +35,19 @@ def offer_client(path: str, request: str, streams: Sequence[int]) -> socket.sock
     return connection
 
 
+def lost_pods(path: str) -> list[str]:
+    """Only the launcher's agent can tell."""
+    with contextlib.suppress(OSError), _connect(path) as connection:
+        connection.settimeout(30)
+        connection.send(b"!lost")
+        return connection.recv(4096).decode().split()
+    return []
+
+
 def tell_fault(path: str, fault: Report, step: int | None) -> None:
     with contextlib.suppress(OSError), _connect(path) as connection:
         connection.send(control.encode(control.Fault(fault, step)))
         # The agent hangs up once it has the fault, which so comes before the end of what found it.
-        connection.settimeout(5)
-        connection.recv(1)
-        # The agent hangs up once the fault is in its queue.
         connection.settimeout(10)
         connection.recv(1)
 

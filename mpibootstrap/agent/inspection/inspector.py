@@ -98,6 +98,13 @@ class Inspector:
             # The client hangs up first, or it could lose what it has not read yet.
             any(kind == frames.EXIT for kind, _ in channel.received)
 
+    def name_lost_pods(self, connection: socket.socket, streams: list[int], _: str) -> None:
+        """It asks each one, since mpirun can end before a lost connection shows."""
+        answers = self.questions.ask("alive", lambda _: None, _ANSWER_SECONDS)
+        names = enumerate(hostlist.expand(self._settings.hosts))
+        lost = [name.partition(".")[0] for member, name in names if not answers.get(member)]
+        connection.send(" ".join(lost[:8]).encode())
+
     def _new_labels(self, offsets: dict[int, int]) -> dict[int, tuple[int, str]]:
         # Only mpirun brings other pods' output to this one's log.
         alone = self._settings.on_every_node
@@ -105,6 +112,8 @@ class Inspector:
         return {member: answer for member, answer in answers.items() if answer and answer[1]}
 
     def _answer(self, topic: str, detail: Any) -> Any:
+        if topic == "alive":
+            return True
         if topic == "labels":
             start, data = self.streams.labels.read(detail, _LABEL_BYTES)
             return (start.offset if start else detail) + len(data), binascii.b2a_base64(data).decode().strip()

@@ -6,6 +6,7 @@ import os
 import signal
 
 from mpibootstrap.agent.container import runfolder
+from mpibootstrap.agent.control import local_socket
 from mpibootstrap.agent.mpi import faults
 from mpibootstrap.agent.process import binaries
 from mpibootstrap.agent.remote_exec import kill_leftovers
@@ -66,6 +67,8 @@ def main(arguments: list[str]) -> int:
     code = command.run(on_frame)
     if interrupted or command.abandoned.is_set():
         kill_leftovers.everywhere(folder, mark)
+    if order.get("check_pods") and (lost := local_socket.lost_pods(folder.socket)):
+        channel.tell(frames.LOST, lost)
     channel.tell(frames.EXIT, faults.shell_code(code))
     # The client hangs up first, or falls silent. Its next frame would draw a reset from a closed
     # connection, and lose the output that it has not read yet.

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if remote_exec.is_allocation(job) and not args.no_upload:
         with Meter(f"{job.name}: uploading") as meter:
             cluster.push(job, meter)
-    code = terminal.run_in(cluster.api, job, pod, command, variables)
+    code = terminal.run_in(cluster, job, pod, command, variables)
     if code > 128:
         # A signal may have come from a preemption or the like, of which the command knows nothing.
         with contextlib.suppress(Error):

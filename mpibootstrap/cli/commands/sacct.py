@@ -46,7 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-X", "--allocations", action="store_true", help="no effect, since steps are never listed")
     add("-a", "--allusers", action="store_true", help="no effect, since all users' jobs are listed")
     slurm_filters.add_arguments(
-        parser, name=("--name",), partition=("-r", "--partition"), state=("-s", "--state")
+        parser,
+        name=("--name",),
+        partition=("-r", "--partition"),
+        state=("-s", "--state"),
+        nodes=("-N", "--nodelist"),
     )
 
 

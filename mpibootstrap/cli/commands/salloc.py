@@ -54,7 +54,7 @@ def in_new_allocation(
             job = await_running(cluster, job, quiet=request.has("quiet"))
         if not request.has("quiet"):
             formats.note(f"Granted job allocation {given.job_id}")
-        code = terminal.run_in(cluster.api, job, job.launcher, command, {}, tty)
+        code = terminal.run_in(cluster, job, job.launcher, command, {}, tty)
     except BaseException:
         cluster.cancel(job, 0)
         raise

@@ -29,12 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--full", action="store_const", dest="whom", const=["-f"], help="send it to both")
     add("-Q", "--quiet", action="store_true", help="no effect, since a job that has ended is no error")
     slurm_filters.add_arguments(
-        parser, name=("-n", "--name"), partition=("-p", "--partition"), state=("-t", "--state")
+        parser,
+        name=("-n", "--name"),
+        partition=("-p", "--partition"),
+        state=("-t", "--state"),
+        nodes=("-w", "--nodelist"),
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    filtered = args.user or args.name or args.partition or args.state
+    filtered = args.user or args.name or args.partition or args.state or args.account or args.nodes
     if not (args.jobs or filtered):
         raise InvalidJob("Say which jobs to cancel: their IDs, or --me, --name, --partition or --state.")
     cluster, words = options.connect(args), [each for word in args.jobs for each in _expanded(word)]

@@ -59,6 +59,6 @@ def run(args: argparse.Namespace) -> int:
     argv, tty = ["srun", *passed, "--", *command], "--pty" in passed
     if args.jobid:
         job = (cluster := options.connect(args)).get(args.jobid)
-        return terminal.run_in(cluster.api, job, job.launcher, argv, {}, tty)
+        return terminal.run_in(cluster, job, job.launcher, argv, {}, tty)
     of_job = [(name, value) for name, value in given if name not in _OF_STEP]
     return salloc.in_new_allocation(args, [*of_job, ("quiet", "")], argv, command[0], tty)

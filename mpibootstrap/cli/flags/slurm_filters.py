@@ -14,11 +14,12 @@ from mpibootstrap.client import users
 from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.backends.cluster import Cluster
 from mpibootstrap.errors import InvalidJob
+from mpibootstrap.protocol import slurm_syntax
 from mpibootstrap.protocol.slurm_tables import STATES, Fields
 
 
 def add_arguments(parser: argparse.ArgumentParser, **spellings: Sequence[str]) -> None:
-    """spellings: of name, partition and state, which differ between those commands."""
+    """spellings: of name, partition, state and nodes, which differ between those commands."""
     add = parser.add_argument
     add(
         "-u",
@@ -43,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser, **spellings: Sequence[str]) -
         metavar="STATE,...",
         help="only in these states, such as PD,R",
     )
+    add("-A", "--account", "--accounts", type=listed, metavar="NAME,...", help="only with these accounts")
+    hosts = options.read_with(slurm_syntax.expand)
+    add(*spellings["nodes"], dest="nodes", type=hosts, metavar="LIST", help="only jobs on any of these pods")
     add_cluster(parser)
 
 
@@ -65,12 +69,14 @@ def chosen(
         "User": args.user,
         "JobName": args.name,
         "Partition": args.partition,
+        "Account": args.account,
         "State": args.state or states,
     }
     return [
         (job, row)
         for job, row in rows(cluster, args.jobs or (), one_by_one)
         if all(given is None or row[key] in given for key, given in wanted.items())
+        and (not args.nodes or set(args.nodes) & set(slurm_syntax.expand(row["Hosts"])))
     ]
 
 

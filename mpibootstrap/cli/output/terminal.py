@@ -7,15 +7,19 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 
+from mpibootstrap.cli.output import formats
 from mpibootstrap.client import remote_exec
 from mpibootstrap.client.backends.base import Job
+from mpibootstrap.client.backends.cluster import Cluster
 from mpibootstrap.client.remote_exec import PlainCommand, RemoteCommand
-from mpibootstrap.kube.api import Api
+from mpibootstrap.deadline import Deadline
+from mpibootstrap.errors import Error
 from mpibootstrap.protocol import frames
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _RESIZED = "SIGWINCH"
 _IMPATIENT = 3
+_CAUSE_SECONDS = 60
 
 
 def terminal_size() -> tuple[int, int] | None:
@@ -30,12 +34,25 @@ def terminal_size() -> tuple[int, int] | None:
 
 
 def run_in(
-    api: Api, job: Job, pod: str, argv: Sequence[str], variables: dict[str, str], tty: bool = True
+    cluster: Cluster, job: Job, pod: str, argv: Sequence[str], variables: dict[str, str], tty: bool = True
 ) -> int:
     """tty: it gets a terminal, if we have one."""
     size = terminal_size() if tty else None
     variables = {"TERM": os.environ.get("TERM", "xterm"), **variables} if size else variables
-    return _attach(remote_exec.start(api, job, pod, argv, variables, size), bool(size))
+    try:
+        return _attach(remote_exec.start(cluster.api, job, pod, argv, variables, size), bool(size))
+    except remote_exec.PodLost as error:
+        formats.note(f"{job.name}: {error} {_cause(cluster, job)}")
+        return 1
+
+
+def _cause(cluster: Cluster, job: Job) -> str:
+    """It takes the kubelet and the controller a moment."""
+    with contextlib.suppress(Error):
+        for now in cluster.watch(job, Deadline(_CAUSE_SECONDS)):
+            if isinstance(now, Job) and now.status.failure and now.status.failure != job.status.failure:
+                return formats.cause(now.status.failure)
+    return f"For the cause, see: mpibootstrap status {job.name}"
 
 
 def _attach(command: RemoteCommand | PlainCommand, terminal: bool) -> int:
