@@ -110,7 +110,17 @@ def test_an_allocation_ends_at_its_time_limit_and_exec_explains_what_it_cannot_e
 
 def test_exec_fails_with_the_cause_when_a_pod_dies_under_its_command(cluster):
     """cgroup v2 kills every process of the container. Here the kernel is made to pick the agent."""
-    flags = ["-N2", "--image", cluster.image("openmpi4"), "--name", "dev", "--memory", "250Mi"]
+    flags = [
+        "-N2",
+        "--image",
+        cluster.image("openmpi4"),
+        "--name",
+        "dev",
+        "--memory",
+        "250Mi",
+        "--cpu",
+        "500m",
+    ]
     cluster.cli("alloc", *flags, check=True)
     hog = "echo 1000 >/proc/1/oom_score_adj; tail /dev/zero"
     done = cluster.cli("exec", "dev", "--", "sh", "-c", f"ssh dev-1 '{hog}'; true")
