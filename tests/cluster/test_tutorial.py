@@ -48,6 +48,13 @@ def test_the_whole_story(cluster, tmp_path):
     assert len(STEPS) > 10 and not cluster.items("pjob")
 
 
+def test_a_forgotten_upload_gets_a_hint(cluster):
+    flags = ["--image", cluster.image("openmpi4"), "--", "python3", "total.py"]
+    done = cluster.run("env", "-C", REPO / "examples/tutorial", CLI, "run", *flags, check=False)
+    assert done.returncode == 2
+    assert done.stderr.endswith("total.py is on this machine. If the image lacks it, give --upload .\n")
+
+
 def test_the_readme_shows_the_first_job():
     (first,) = re.findall(r"(?s)```console\n(.*?)```", (REPO / "README.md").read_text())
     assert BLOCKS.startswith(first)

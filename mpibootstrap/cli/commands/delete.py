@@ -33,8 +33,9 @@ def run(args: argparse.Namespace) -> int:
     for job in jobs:
         cluster.await_gone(job, args.timeout)
         print(f"{job.name} {'is being deleted' if args.timeout == 0 else 'deleted'}")
-        if (files := job.manifest["spec"].get("files", {})).get("workspace") and files.get("folder"):
-            formats.note(
-                f"Its folder stays on the workspace. See: mpibootstrap workspace list /{files['folder']}"
-            )
+    kept = (job.manifest["spec"].get("files", {}) for job in jobs)
+    for folder in sorted(
+        {files["folder"] for files in kept if files.get("workspace") and files.get("folder")}
+    ):
+        formats.note(f"The job's folder stays on the workspace. See: mpibootstrap workspace list /{folder}")
     return code

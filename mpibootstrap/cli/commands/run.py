@@ -1,6 +1,7 @@
 """mpibootstrap run"""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -95,6 +96,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     output = sys.stderr if args.output else sys.stdout
     job, code = ForegroundRun(backend, output.buffer, args.tag_output).run(manifest, args.upload)
+    if job.status.phase == "Failed" and not (args.local or args.upload):
+        for name in [each for each in args.command if each[:1] != "/" and os.path.isfile(each)][:1]:
+            formats.note(f"{name} is on this machine. If the image lacks it, give --upload .")
     if args.output:
         sys.stdout.write(formats.dump(job.manifest, args.output))
     return code

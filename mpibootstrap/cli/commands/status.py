@@ -59,10 +59,15 @@ def _silence(api: Api, job: Job, pods: list[Json]) -> str:
     return formats.duration(min(found)) if found else ""
 
 
+def _phase(pod: Json) -> str:
+    """A worker's pod succeeds even when one of its ranks made the job fail."""
+    return "Ended" if pod["status"]["phase"] in ("Succeeded", "Failed") else pod["status"]["phase"]
+
+
 def _nodes(pods: Sequence[Json]) -> list[tuple[str, str]]:
     ordered = sorted(pods, key=lambda pod: (len(pod["metadata"]["name"]), pod["metadata"]["name"]))
     rows = [
-        f"{pod['metadata']['name']} on {pod['spec'].get('nodeName', 'no node')}, {pod['status']['phase']}"
+        f"{pod['metadata']['name']} on {pod['spec'].get('nodeName', 'no node')}, {_phase(pod)}"
         for pod in ordered
     ]
     rows[_PODS_SHOWN:] = [f"{len(rows) - _PODS_SHOWN} more: see kubectl get pods -o wide"] * (

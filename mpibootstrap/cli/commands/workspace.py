@@ -76,12 +76,13 @@ def _act(args: argparse.Namespace, cluster: ClusterBackend, meter: Meter) -> lis
         rows = contents.free(cluster, claim, path, args.discard_outputs, meter).rows
         if not (count := sum(row.files for row in rows)):
             return [f"You have no files in /{path}. `mpibootstrap workspace list` shows your folders."]
-        return [f"freed {count} file{'s' * (count != 1)} ({size(sum(row.size for row in rows))}) in /{path}"]
+        freed = size(sum(row.size for row in rows))
+        return [f"freed {count} file{'s' * (count != 1)} ({freed}) in the workspace's copy of /{path}"]
     usage = contents.usage(cluster, claim, path, meter)
     table = [(row.folder, str(row.files), size(row.size), str(row.unfetched)) for row in usage.rows]
     return [
         formats.table([("FOLDER", "FILES", "SIZE", "UNFETCHED"), *table])
         if table
-        else f"You have no files in /{path}.",
+        else f"You have no files {f'in /{path}' if path else 'on the workspace'}.",
         f"{claim.name}: {size(usage.free)} of {size(usage.size)} free",
     ]

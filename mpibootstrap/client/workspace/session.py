@@ -116,7 +116,7 @@ def call(cluster: Cluster, job: Job, what: str, observer: Observer, op: str, **f
 def _open_up(cluster: Cluster, job: Job, owner: int, observer: Observer) -> None:
     files = job.spec.files
     assert files
-    observer.wait(f"Making the files of UID {owner} writable for this job")
+    observer.wait(f"Making the workspace's files of UID {owner} writable")
     try:
         with helper(
             cluster, files.workspace, files.user, observer, [{"runAsUser": owner}], job.manifest
