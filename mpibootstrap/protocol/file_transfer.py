@@ -19,6 +19,7 @@ MAX_TIME_NS = 2**63 - 1
 
 _MAX_LINE = 1 << 17
 _PING_SECONDS = 10
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 Message = dict[str, Any]
 # The size and checksum of what a receiver has already, which may be the start of the file.
@@ -106,7 +107,7 @@ class Stream:
         self._next_ping = 0.0
 
     def send(self, **fields: object) -> None:
-        self._writer.write(json.dumps(fields, separators=(",", ":")).encode() + b"\n")
+        self._writer.write(_ENCODER.encode(fields).encode() + b"\n")
 
     def flush(self) -> None:
         self._writer.flush()

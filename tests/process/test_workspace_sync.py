@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mpibootstrap import InvalidJob, parallel_job
+from mpibootstrap.agent.filesync.safe_fs import Tree
 from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.transfer.download import Download
 from mpibootstrap.client.workspace import fetch, listing
@@ -272,3 +273,14 @@ def test_a_freed_folder_is_uploaded_afresh(space, by_hand):
         space.fetch()
     space.upload()
     assert contents(space.there) == {"input": "given"}
+
+
+def test_a_folder_that_became_a_link_is_not_followed_the_second_time(tmp_path):
+    fill(tmp_path, {"root/out/file": "inside", "elsewhere/file": "outside"})
+    tree = Tree(str(tmp_path / "root"))
+    tree.open("out/file").close()
+    shutil.rmtree(tmp_path / "root/out")
+    (tmp_path / "root/out").symlink_to("../elsewhere")
+    assert tree.look("out/file") is None
+    with pytest.raises(NotADirectoryError):
+        tree.open("out/file")

@@ -21,9 +21,19 @@ def kind(info: os.stat_result) -> str:
     return {stat.S_IFREG: FILE, stat.S_IFLNK: LINK, stat.S_IFDIR: FOLDER}.get(stat.S_IFMT(info.st_mode), "")
 
 
+def _set_mode_and_time(descriptor: int, entry: Entry) -> None:
+    """Where the file system has them."""
+    with contextlib.suppress(PermissionError):
+        os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
+    with contextlib.suppress(PermissionError):
+        os.fchmod(descriptor, entry.mode)
+
+
 class Tree:
     def __init__(self, root: str) -> None:
         self.root = root
+        # What each folder was when it was last reached through no link.
+        self._known: dict[str, os.stat_result] = {}
 
     def scan(
         self, skip: Callable[[str, bool], bool], unreadable: Callable[[str, OSError], None], top: str = ""
@@ -56,6 +66,15 @@ class Tree:
         return Entry(path, what, info.st_mode & 0o777, mtime, size, target)
 
     def look(self, path: str) -> os.stat_result | None:
+        try:
+            # Most paths are missing or are known folders, and either shows in one call.
+            info = os.lstat(f"{self.root}/{path}")
+            if path in self._known and os.path.samestat(info, self._known[path]) and kind(info) == FOLDER:
+                return info
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            pass
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (folder, name):
             return os.stat(name, dir_fd=folder, follow_symlinks=False)
         return None
@@ -112,12 +131,15 @@ class Tree:
                     os.unlink(name, dir_fd=folder)
             with open(os.open(name, flags, 0o600, dir_fd=folder), "r+b") as file:
                 start = file_transfer.digest_of(file.read, offset)
-                file.truncate(file.seek(start.size))
+                # After a truncation, ext4 writes the file out when it is closed.
+                if offset:
+                    file.truncate(file.seek(start.size))
                 fill(file.write, start)
+                file.flush()
+                _set_mode_and_time(file.fileno(), entry)
                 written = os.fstat(file.fileno())
             if not os.path.samestat(written, os.stat(name, dir_fd=folder)):
                 raise file_transfer.ProtocolError(f"another transfer is writing {entry.path}")
-            self.touch(entry._replace(path=part))
             with self._parent(place(), make=True) as (target, final):
                 os.rename(name, final, src_dir_fd=folder, dst_dir_fd=target)
 
@@ -137,22 +159,45 @@ class Tree:
 
     def remove(self, path: str, is_folder: bool) -> None:
         """A folder only if it is empty."""
+        # Its inode may be used again.
+        self._known.pop(path, None)
         with self._parent(path) as (folder, name):
             (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
 
     @contextlib.contextmanager
     def _parent(self, path: str, make: bool = False) -> Iterator[tuple[int, str]]:
         """Raises NotADirectoryError where a file or a link is in the way."""
-        *folders, name = path.split("/")
-        descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        folder, _, name = path.rpartition("/")
+        if (descriptor := self._open_again(folder)) is None:
+            descriptor = self._walk_to(folder, make)
         try:
-            for each in folders:
-                if make:
-                    with contextlib.suppress(FileExistsError):
-                        os.mkdir(each, dir_fd=descriptor)
-                below = os.open(each, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-                os.close(descriptor)
-                descriptor = below
             yield descriptor, name
         finally:
             os.close(descriptor)
+
+    def _open_again(self, folder: str) -> int | None:
+        """In one step, which may follow a link, so only if it leads to the same folder as before."""
+        if folder not in self._known:
+            return None
+        try:
+            descriptor = os.open(f"{self.root}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
+        except OSError:
+            return None
+        if os.path.samestat(os.fstat(descriptor), self._known[folder]):
+            return descriptor
+        os.close(descriptor)
+        return None
+
+    def _walk_to(self, folder: str, make: bool) -> int:
+        descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        for each in folder.split("/") if folder else ():
+            above = descriptor
+            try:
+                if make:
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(each, dir_fd=above)
+                descriptor = os.open(each, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
+            finally:
+                os.close(above)
+        self._known[folder] = os.fstat(descriptor)
+        return descriptor

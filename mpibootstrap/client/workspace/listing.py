@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from mpibootstrap.agent.filesync.safe_fs import Tree
@@ -32,7 +31,9 @@ class Usage(NamedTuple):
 
 
 def within(path: str, tops: Collection[str]) -> bool:
-    return "" in tops or path in tops or any(str(each) in tops for each in PurePosixPath(path).parents)
+    while path and path not in tops:
+        path = path.rpartition("/")[0]
+    return path in tops
 
 
 def remote(stream: Stream, tops: Collection[str], writing: bool) -> Paths:

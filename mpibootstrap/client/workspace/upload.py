@@ -138,6 +138,7 @@ def _keep_open_outputs(stream: Stream, paths: Paths, steps: _Steps, others: Call
 def _put(stream: Stream, paths: Paths, steps: _Steps, held: Held, observer: Observer) -> list[str]:
     """Returns the paths that changed on the workspace meanwhile."""
     ask(stream, "put")
+    tree = Tree("/")
     for path in reversed(steps[Upload.REMOVE]):
         stream.send(path=path, record=None, expect=paths[path].remote_stamp)
     sent = Counter(
@@ -151,7 +152,7 @@ def _put(stream: Stream, paths: Paths, steps: _Steps, held: Held, observer: Obse
             order: Message = {"record": Synced(sides.local, uploaded, sides.local_stamp, sides.remote_stamp)}
             order |= {"path": path} if step == Upload.RECORD else {"path": path, "expect": sides.remote_stamp}
             if step == Upload.SEND and sides.local.kind == FILE:
-                _send_file(stream, order, held, sent)
+                _send_file(stream, tree, order, held, sent)
                 held = (0, "")
             else:
                 stream.send(**order)
@@ -159,9 +160,9 @@ def _put(stream: Stream, paths: Paths, steps: _Steps, held: Held, observer: Obse
     return list(stream.receive()["clashes"])
 
 
-def _send_file(stream: Stream, order: Message, held: Held, sent: Counter) -> None:
+def _send_file(stream: Stream, tree: Tree, order: Message, held: Held, sent: Counter) -> None:
     try:
-        file = Tree("/").open(order["path"])
+        file = tree.open(order["path"])
     except FileNotFoundError:
         # Such as an editor's swap file.
         return

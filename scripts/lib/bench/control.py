@@ -72,6 +72,8 @@ def many_jobs(lab: Lab, jobs: int = 500, pods: int = 8) -> Iterator[Row]:
     namespace = lab.namespace()
     with lab.controller(namespace) as controller:
         cost = load.many_jobs(lab, controller, namespace, jobs, pods)
+        # It reads once more what room the waiting jobs have, after a pause.
+        controller.await_rest(10)
         with load.cost_to(controller) as idle:
             time.sleep(_IDLE_SECONDS)
     name = f"{jobs} jobs of {pods} pods"

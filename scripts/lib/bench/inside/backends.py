@@ -24,6 +24,8 @@ for size, kilobytes, calls in (("4 KB", 4, 50), ("64 MB", 65536, 1)):
             times[name].append(world.allreduce(time.perf_counter() - began, MPI.MAX) / calls * 1000)
     # The first round opens the connections.
     found[size] = {name: each[1:] for name, each in times.items()}
+# A Gloo group that lives until Python ends can abort the process.
+groups.clear()
 dist.destroy_process_group()
 if world.rank == 0:
     print(json.dumps(found))
