@@ -82,7 +82,9 @@ def create(
         if plan.status.workload and not admit:
             return None
         if plan.first:
-            policies = api.list(NETWORK_POLICIES, job.namespace).items if job.isolated(config) else []
+            # Without our own, of which there is one for each job.
+            others = f"!{names.JOB_LABEL}"
+            policies = api.list(NETWORK_POLICIES, job.namespace, others).items if job.isolated(config) else []
             if refused := concurrently(
                 ensure, objects.before_pods(job, attempt, config, keys.generate(), policies)
             ):
