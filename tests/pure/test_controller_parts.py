@@ -6,7 +6,7 @@ import pytest
 
 from mpibootstrap.controller import main
 from mpibootstrap.controller.actions import api_errors
-from mpibootstrap.controller.plan import pod_state
+from mpibootstrap.controller.plan import pod_failures, pod_state
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.model import keys, objects
 from tests.support.planning import CONFIG, job
@@ -102,3 +102,17 @@ def test_a_webhook_that_quotes_the_secret_leaks_no_key():
 )
 def test_the_cluster_domain_comes_from_the_search_list(text, domain):
     assert main.cluster_domain(text) == domain
+
+
+@pytest.mark.parametrize(("sandbox", "reason"), [("False", "NodeLost"), ("True", None)])
+def test_a_container_that_was_made_and_not_started_before_a_reboot_is_lost(sandbox, reason):
+    """As kubelet 1.34 reports it after a power cut. With a sandbox, the container is about to start."""
+    container = {"name": "main", "containerID": "containerd://82f8", "state": {"waiting": {}}}
+    conditions = [{"type": "PodReadyToStartContainers", "status": sandbox}]
+    pod = {
+        "metadata": {"name": "job-0", "uid": "u"},
+        "spec": {"nodeName": "node2", "restartPolicy": "Never", "containers": [{"name": "main"}]},
+        "status": {"phase": "Pending", "conditions": conditions, "containerStatuses": [container]},
+    }
+    failure = pod_failures.disruption(pod_state.digest(pod))
+    assert (failure and failure.reason) == reason

@@ -43,7 +43,8 @@ def disruption(pod: PodState) -> Failure | None:
     if pod.deleted_at is not None:
         return about(pod, reasons.POD_DELETED, f"{pod.name} was deleted")
     end = pod.init_exit or pod.exit
-    if end and end.reason in ("Unknown", "ContainerStatusUnknown") and not pod.rejection:
+    unknown = end and end.reason in ("Unknown", "ContainerStatusUnknown")
+    if (unknown or pod.never_starts) and not pod.rejection:
         return about(pod, reasons.NODE_LOST, f"{pod.node} lost the containers of {pod.name}, as in a reboot")
     return None
 

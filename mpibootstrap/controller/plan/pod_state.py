@@ -81,6 +81,8 @@ class PodState:
     disruption: Note | None = None
     # The node controller took back the readiness that the kubelet had reported.
     node_silent: bool = False
+    # Its node went down between making a container and starting it, so the kubelet leaves it Pending.
+    never_starts: bool = False
     # What the launcher has been told.
     addresses: str = ""
     recorded: str = ""
@@ -152,6 +154,7 @@ def digest(obj: Json) -> PodState:
         rejection=note(status) if status.get("phase") == "Failed" and status.get("reason") else None,
         disruption=_disruption(conditions),
         node_silent=_node_silent(spec, conditions),
+        never_starts=_never_starts(spec, conditions, [*inits, *containers]),
         addresses=annotations.get(layout.ADDRESSES_ANNOTATION, ""),
         recorded=annotations.get(layout.RECORDED_ANNOTATION, ""),
         mounts_agent=pods.mounts_agent(spec),
@@ -224,6 +227,12 @@ def _node_silent(spec: Json, conditions: Json) -> bool:
     ready, containers = (conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady"))
     gates = (conditions.get(gate["conditionType"], {}) for gate in spec.get("readinessGates", ()))
     return (ready, containers) == ("False", "True") and all(gate.get("status") == "True" for gate in gates)
+
+
+def _never_starts(spec: Json, conditions: Json, containers: list[Json]) -> bool:
+    no_sandbox = conditions.get("PodReadyToStartContainers", {}).get("status") == "False"
+    created = any(each.get("containerID") and each.get("state") == {"waiting": {}} for each in containers)
+    return spec.get("restartPolicy") == "Never" and no_sandbox and created
 
 
 def _stopped_at(annotations: Json) -> float | None:
