@@ -285,3 +285,11 @@ def test_the_guide_shows_real_examples_and_real_options():
 @pytest.mark.parametrize("directive", ["-m cyclic", "-m arbitrary"])
 def test_a_flag_brings_back_the_default_distribution(directive):
     assert dry_run(slurm(directive), "-m", "block:cyclic").variables == {"SLURM_DISTRIBUTION": "block"}
+
+
+def test_a_dry_run_of_an_array_needs_no_cluster():
+    result = dry_run(slurm("--array=1-4%2"))
+    assert result.code == 0, result.stderr
+    assert result.manifest["spec"]["array"] == {"indexes": "1-4", "parallelism": 2}
+    assert result.manifest["spec"]["files"]["workspace"] == "mpibootstrap-workspace"
+    assert "no cluster answers, so the workspace and your folder on it are examples" in result.stderr

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     create = action("create", "make the namespace's workspace, and prove that nodes share it")
     create.add_argument("--storage-class", metavar="NAME", help="default: one that is known to share")
     create.add_argument("--size", default=setup.SIZE, help="default: %(default)s")
-    create.add_argument("--name", default=setup.NAME, help="the claim's name (default: %(default)s)")
+    create.add_argument("--name", default=claims.DEFAULT_NAME, help="the claim's name (default: %(default)s)")
     check = action("check", "prove that nodes share the workspace's writes and locks")
     listing = action("list", "show what you have on the workspace")
     listing.add_argument("path", nargs="?", default="/", metavar="DIR", help=f"{_PATH} (default: all)")

@@ -1,6 +1,5 @@
 """Decides where a job's folder lives: on a workspace, where it is already, or as a copy in each pod."""
 
-import contextlib
 import os
 
 from mpibootstrap.client.backends.base import Choice, Placed
@@ -32,12 +31,22 @@ def place(cluster: Cluster, manifest: Json, folder: str, choice: Choice, observe
     named = choice.workspace or given.get("workspace")
     wanted = choice.files or (SHARED if named else known and known.files)
     if wanted != COPIES:
-        with contextlib.suppress(*([ClusterError] if choice.dry_run else [])):
-            claim = claims.find(cluster, named or (known and known.workspace) or "")
+        name = named or (known and known.workspace) or ""
+        try:
+            claim = claims.find(cluster, name)
             if placed := _share(manifest, folder, cluster, claim, choice, observer):
                 return placed
             if wanted == SHARED or mounts.several_pods(manifest):
                 raise InvalidJob(_NO_WORKSPACE.format(cluster.namespace))
+        except ClusterError:
+            if not choice.dry_run:
+                raise
+            # An array cannot have copies.
+            if "array" in manifest["spec"]:
+                observer.note("no cluster answers, so the workspace and your folder on it are examples")
+                claim = claims.Claim(name or claims.DEFAULT_NAME)
+                path, kept = layout.add(manifest, folder, claim, "user", os.environ)
+                return Placed(path, kept, [], on_workspace=True)
     given.pop("workspace", None)
     path = mounts.add_folder(manifest, folder, choice.store_claim, choice.keep_seconds)
     return Placed(path, path == folder, mounts.volume_paths(manifest))

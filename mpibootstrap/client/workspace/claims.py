@@ -15,6 +15,7 @@ from mpibootstrap.kube.resources import CLAIMS, NODES
 from mpibootstrap.model.spec import Json
 
 LABEL = "mpibootstrap.dev/workspace"
+DEFAULT_NAME = "mpibootstrap-workspace"
 SHARED = "ReadWriteMany"
 HOSTNAME = "kubernetes.io/hostname"
 

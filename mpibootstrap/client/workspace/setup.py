@@ -21,7 +21,6 @@ from mpibootstrap.model import resources
 from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol.file_transfer import Message, ProtocolError, Stream
 
-NAME = "mpibootstrap-workspace"
 SIZE = "100Gi"
 
 _CLASSES = Resource("storage.k8s.io/v1", "storageclasses")
