@@ -62,7 +62,7 @@ def make_folders() -> None:
 
 def add_own_programs() -> None:
     compiler = ["musl-gcc", "-std=gnu11", "-Os", "-s", "-Wall", "-Wextra", "-Werror"]
-    parts = [BUILD / f"{name}.c" for name in ("launcher", "copier", "shortcut")]
+    parts = [BUILD / f"{name}.c" for name in ("launcher", "copier", "fast_path")]
     subprocess.run([*compiler, "-static", *parts, "-o", BUNDLE / "bin/mpibootstrap"], check=True)
     no_libc = [
         "-shared",

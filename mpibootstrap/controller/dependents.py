@@ -5,17 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from mpibootstrap.kube.cache import Key
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 
 
 class Dependents:
-    def __init__(self, present: Callable[[Key], Sighting | None], wake: Callable[[Key], None]) -> None:
+    def __init__(self, present: Callable[[Key], ObservedJob | None], wake: Callable[[Key], None]) -> None:
         self._present, self._wake, self._lock = present, wake, threading.Lock()
         self._waiting: defaultdict[Key, set[Key]] = defaultdict(set)
         # By the job that waits: each of the others, with its last state if it is deleted.
-        self._awaited: dict[Key, dict[str, Sighting | None]] = {}
+        self._awaited: dict[Key, dict[str, ObservedJob | None]] = {}
 
-    def follow(self, key: Key, names: Mapping[str, str]) -> dict[str, Sighting]:
+    def follow(self, key: Key, names: Mapping[str, str]) -> dict[str, ObservedJob]:
         """Returns what is known of those jobs. With no names, it forgets the job that waits.
 
         names: each with the UID of its array, if it must be a task.
@@ -34,7 +34,7 @@ class Dependents:
         present = {name: self._present((key[0], name)) for name in awaited}
         return {name: seen for name in awaited if (seen := awaited[name] or present[name])}
 
-    def changed(self, other: Key, last: Sighting | None = None) -> None:
+    def changed(self, other: Key, last: ObservedJob | None = None) -> None:
         """last: it is deleted."""
         with self._lock:
             keys = list(self._waiting.get(other, ()))
@@ -44,6 +44,6 @@ class Dependents:
             self._wake(key)
 
 
-def _if_meant(last: Sighting | None, array: str) -> Sighting | None:
+def _if_meant(last: ObservedJob | None, array: str) -> ObservedJob | None:
     """An earlier array's task of the same name is forgotten once it is gone."""
     return last if not array or (last and last.task and last.task.array == array) else None

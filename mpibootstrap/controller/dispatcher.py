@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from mpibootstrap.controller.dependents import Dependents
-from mpibootstrap.controller.line import Line
 from mpibootstrap.controller.plan import pod_state
 from mpibootstrap.controller.plan.pod_state import PodState
 from mpibootstrap.controller.plan.queueing import workload_state
@@ -16,11 +15,12 @@ from mpibootstrap.controller.reconcile import (
     JobCache,
     Reconciler,
     Reconciliation,
+    RelatedState,
     StoredJob,
-    Surroundings,
     resource,
 )
 from mpibootstrap.controller.telemetry.metrics import Metrics, Wait
+from mpibootstrap.controller.waiting_jobs import WaitingJobs
 from mpibootstrap.errors import ClusterError
 from mpibootstrap.kinds.kind import Kind
 from mpibootstrap.kinds.registry import PARALLELJOB
@@ -29,7 +29,7 @@ from mpibootstrap.kube.cache import Cache, Key
 from mpibootstrap.kube.queue import WorkQueue
 from mpibootstrap.kube.resources import LOCAL_QUEUES, PODS, WORKLOADS
 from mpibootstrap.model import kueue, names
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 from mpibootstrap.model.spec import Json
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Dispatcher:
             optional=True,
         )
         self.local_queues = Cache(api, LOCAL_QUEUES, namespace, bool, lambda key: None, optional=True)
-        self.line = Line(api, namespace, self.queue.add)
+        self.waiting = WaitingJobs(api, namespace, self.queue.add)
 
     def _job_cache(self, api: Api, namespace: str, kind: Kind) -> Cache[StoredJob | None]:
         def key(obj: Json) -> Key:
@@ -96,7 +96,7 @@ class Dispatcher:
             api, resource(kind), namespace, lambda obj: StoredJob.of(obj, kind), changed, deleted, key=key
         )
 
-    def _sighting(self, key: Key) -> Sighting | None:
+    def _sighting(self, key: Key) -> ObservedJob | None:
         return next((job.sightings[0] for job in self.jobs[0].get(key) if job), None)
 
     @property
@@ -157,7 +157,7 @@ class Dispatcher:
         stored = next((job for jobs in self.jobs for job in jobs.get(key)), None)
         if stored is None or not self._leading():
             self._caches.pop(key, None)
-            self.line.put(key, None)
+            self.waiting.put(key, None)
             self._dependents.follow(key, {})
             self._metrics.usage.set(key, ())
             return 0
@@ -165,10 +165,10 @@ class Dispatcher:
         if stored.version == cache.superseded:
             return 0
         default_queue = bool(self.local_queues.get((key[0], kueue.DEFAULT_QUEUE)))
-        pods, line = self.pods.get(key), self.line
+        pods, waiting = self.pods.get(key), self.waiting
         others = self._dependents.follow(key, stored.awaited)
-        around = Surroundings(
-            pods, self.workloads.get(key), default_queue, line.places(), line.capacity, others
+        around = RelatedState(
+            pods, self.workloads.get(key), default_queue, waiting.places(), waiting.capacity, others
         )
         current = self._reconciler.look(stored, around, cache)
         self._metrics.usage.set(key, pods)
@@ -183,7 +183,7 @@ class Dispatcher:
         current = self._reconciler.confirmed(cached, cache)
         if current is None:
             return 0
-        self.line.put(key, current.plan.place)
+        self.waiting.put(key, current.plan.place)
         again = self._reconciler.act(current, cache)
         wake = min(current.plan.timers.wake, 0 if again else math.inf)
         if wake < math.inf:

@@ -41,7 +41,7 @@ class ImageVolumes:
         self._capable: set[str] = set()
         self._refused_in: set[str] = set()
 
-    def suit(self, job: JobSpec) -> bool:
+    def usable_for(self, job: JobSpec) -> bool:
         """Whether every node that could get one of its pods can mount an image."""
         with self._lock:
             if self._fresh.passed:

@@ -81,7 +81,7 @@ class ControllerProcess:
         self._spawn("pods", lambda: dispatcher.pods.run(stop))
         self._spawn("workloads", lambda: dispatcher.workloads.run(stop))
         self._spawn("queues", lambda: dispatcher.local_queues.run(stop))
-        self._spawn("line", lambda: dispatcher.line.run(stop))
+        self._spawn("waiting jobs", lambda: dispatcher.waiting.run(stop))
         self._spawn("events", self._events.run)
         for _ in range(self._options.workers):
             self._spawn("worker", dispatcher.work)

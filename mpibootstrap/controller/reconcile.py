@@ -26,7 +26,7 @@ from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.errors import ApiError
 from mpibootstrap.kube.resources import EVENTS, PODS, Resource
 from mpibootstrap.model import arrays, names, requests, times
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 from mpibootstrap.model.spec import ControllerConfig, JobSpec, Json, RunPolicy
 from mpibootstrap.model.transfer_pod import LABEL_SUFFIX
 from mpibootstrap.protocol import indexes, reasons
@@ -50,7 +50,7 @@ class StoredJob(NamedTuple):
     kind: Kind = PARALLELJOB
     wait: Wait | None = None
     # As a job that waits for this one sees it: now, and if it were deleted.
-    sightings: tuple[Sighting, ...] = ()
+    sightings: tuple[ObservedJob, ...] = ()
     # The jobs that it still waits for, as Dependents.follow takes them.
     awaited: Mapping[str, str] = {}
 
@@ -64,7 +64,7 @@ class StoredJob(NamedTuple):
         text = json.dumps({**obj, "metadata": meta}, separators=(",", ":"))
         status = kind.status(obj)
         task = arrays.Task.of(obj, status) if kind is PARALLELJOB else None
-        sightings = tuple(Sighting.of(meta["uid"], status, deleted, task) for deleted in (False, True))
+        sightings = tuple(ObservedJob.of(meta["uid"], status, deleted, task) for deleted in (False, True))
         awaited: dict[str, str] = {}
         if kind is PARALLELJOB and not (status.timeline.began or status.finished):
             awaited = {each["name"]: "" for each in obj["spec"].get("startAfter", {}).get("jobs", ())}
@@ -89,10 +89,10 @@ class JobCache:
     # The version that our last write replaced. A cache that still shows it has news on the way.
     superseded: str = ""
     expectations: PodExpectations | None = None
-    stall: startup.Stall | None = None
+    pod_events: startup.PodEvents | None = None
 
 
-class Surroundings(NamedTuple):
+class RelatedState(NamedTuple):
     """What bears on a job besides its own object."""
 
     pods: Sequence[PodState]
@@ -100,7 +100,7 @@ class Surroundings(NamedTuple):
     has_default_queue: bool = False
     line: Sequence[Place] = ()
     capacity: Capacity | None = None
-    others: Mapping[str, Sighting] = {}
+    others: Mapping[str, ObservedJob] = {}
 
 
 class Reconciliation(NamedTuple):
@@ -122,7 +122,7 @@ class Reconciler:
         self._api, self._config, self._events, self._metrics = api, config, events, metrics
         self._volumes = ImageVolumes(api)
 
-    def look(self, stored: StoredJob, around: Surroundings, cache: JobCache) -> Reconciliation:
+    def look(self, stored: StoredJob, around: RelatedState, cache: JobCache) -> Reconciliation:
         obj, kind = json.loads(stored.text), stored.kind
         meta = obj["metadata"]
         if cache.uid != meta["uid"]:
@@ -152,7 +152,7 @@ class Reconciler:
             requests.of(meta),
             deleting="deletionTimestamp" in meta,
             invalid=invalid,
-            stall=cache.stall,
+            pod_events=cache.pod_events,
             created=times.seconds(meta["creationTimestamp"]),
             workload=next((each for each in around.workloads if each and each.owner == job.uid), None),
             has_default_queue=around.has_default_queue,
@@ -184,13 +184,13 @@ class Reconciler:
         cache.expectations = None
         pages = self._api.pages(PODS, namespace, f"{names.JOB_LABEL} in ({name},{name}{LABEL_SUFFIX})")
         pods, view = [pod_state.digest(pod) for page in pages for pod in page.items], cached.view
-        queued = not cached.job.in_place and (
+        queued = not cached.job.is_kubeflow_object and (
             view.workload or view.status.workload or cached.plan.workload.submit
         )
         workload = workloads.find(self._api, cached.job) if queued else view.workload
         return self.look(
             stored,
-            Surroundings(pods, [workload], view.has_default_queue, view.line, view.capacity, view.others),
+            RelatedState(pods, [workload], view.has_default_queue, view.line, view.capacity, view.others),
             cache,
         )
 
@@ -230,7 +230,7 @@ class Reconciler:
             refused = tasks.create(api, current.obj, todo.create_tasks)
             cache.create_error = _with_retry(refused, cache.create_error, 0)
         if todo.inquire:
-            cache.stall = self._inquire(job.namespace, todo.inquire)
+            cache.pod_events = self._inquire(job.namespace, todo.inquire)
         # Last, so that an outage of Kueue's webhook holds up nothing else.
         workload = current.view.workload
         if wanted := todo.workload.submit:
@@ -241,13 +241,13 @@ class Reconciler:
         refused_any = (wanted and cache.queue_error) or (todo.create_tasks and cache.create_error)
         return bool(todo.create or todo.files.create or todo.inquire or refused_any)
 
-    def _inquire(self, namespace: str, pod: PodState) -> startup.Stall:
+    def _inquire(self, namespace: str, pod: PodState) -> startup.PodEvents:
         try:
             events = self._api.list(EVENTS, namespace, fields=f"involvedObject.uid={pod.uid}").items
         except ClusterError as error:
             log.warning("cannot tell why %s/%s does not start: %s", namespace, pod.name, error)
             events = []
-        return startup.Stall(pod.uid, time.time(), startup.stall_cause(events))
+        return startup.PodEvents(pod.uid, time.time(), startup.obstacle_in(events))
 
     def _write_status(self, current: Reconciliation, cache: JobCache) -> bool:
         old, new, meta = current.view.status, current.plan.status, current.obj["metadata"]

@@ -1,4 +1,4 @@
-"""The kinds that a controller can serve. One more is a subclass of Kind, and an entry here."""
+"""The kinds that a controller can serve. docs/development.md says how to add one."""
 
 from mpibootstrap.kinds.kind import Kind
 from mpibootstrap.kinds.kubeflow.mpijob import MPIJob

@@ -26,7 +26,7 @@ _MEETS["Corresponding"], _VERBS["Corresponding"] = _MEETS["Succeeded"], _VERBS["
 _ENDED_AS = {SUCCEEDED: "succeeded", FAILED: "failed", UNKNOWN: "was deleted before its end was seen"}
 
 
-class Sighting(NamedTuple):
+class ObservedJob(NamedTuple):
     uid: str
     state: str
     # Where the job is an array, or an array's task.
@@ -34,7 +34,9 @@ class Sighting(NamedTuple):
     task: Task | None = None
 
     @classmethod
-    def of(cls, uid: str, status: JobStatus, deleted: bool = False, task: Task | None = None) -> "Sighting":
+    def of(
+        cls, uid: str, status: JobStatus, deleted: bool = False, task: Task | None = None
+    ) -> "ObservedJob":
         tasks = status.array
         started = status.phase == "Running"
         started &= not tasks or not (tasks.waiting or tasks.creating or tasks.active != tasks.started)
@@ -60,7 +62,7 @@ def task_state(tasks: ArrayStatus | None, index: int, of_array: str) -> str:
     return of_array if of_array in (*ENDS, ABSENT) and state not in ENDS else state
 
 
-def advanced(wanted: Dependency, known: str, seen: Sighting | None) -> str:
+def advanced(wanted: Dependency, known: str, seen: ObservedJob | None) -> str:
     """seen: of the job that now has that name."""
     if known in ENDS:
         return known

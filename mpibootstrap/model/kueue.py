@@ -73,7 +73,7 @@ def request(job: JobSpec, config: ControllerConfig, has_default_queue: bool = Fa
     )
     labels = (QUEUE_LABEL, PRIORITY_LABEL, TIME_LABEL)
     wanted = Request(*(next((each[label] for each in sources if each.get(label)), "") for label in labels))
-    return wanted if wanted.queue and not job.in_place else None
+    return wanted if wanted.queue and not job.is_kubeflow_object else None
 
 
 def workload_name(job: JobSpec) -> str:

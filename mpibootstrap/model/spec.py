@@ -199,10 +199,12 @@ class JobSpec:
         return self.run_policy.restart_mode == "InPlace"
 
     def isolated(self, config: "ControllerConfig") -> bool:
-        return next(each for each in (self.isolate, config.isolate, not self.in_place) if each is not None)
+        return next(
+            each for each in (self.isolate, config.isolate, not self.is_kubeflow_object) if each is not None
+        )
 
     @property
-    def in_place(self) -> bool:
+    def is_kubeflow_object(self) -> bool:
         """It is one of Kubeflow's own objects, and not a ParallelJob that was converted from one."""
         return bool(self.kubeflow and self.kind == self.kubeflow.kind)
 

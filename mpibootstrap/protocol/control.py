@@ -7,7 +7,7 @@ A launcher of 0.1.0 fails on an unknown field inside "usage", so newer ones stan
 import enum
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from mpibootstrap.protocol.report import Report
 
@@ -99,10 +99,7 @@ class Answer(NamedTuple):
 Message = Simple | Hello | Attempt | Peers | Fault | Finished | Drained | Usage | Over | Ask | Answer
 HELLO_START = b'{"kind": "hello"'
 
-_KINDS: dict[str, Any] = {
-    each.__name__.lower(): each
-    for each in (Hello, Attempt, Peers, Fault, Finished, Drained, Usage, Over, Ask, Answer)
-}
+_KINDS: dict[str, Any] = {each.__name__.lower(): each for each in get_args(Message) if each is not Simple}
 
 
 def encode(message: Message) -> bytes:

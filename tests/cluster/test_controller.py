@@ -9,7 +9,7 @@ import pytest
 
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.resources import LEASES, PODS, Resource
-from tests.support import held, mortal_controller
+from tests.support import crashing_controller, held
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("namespace")
@@ -100,7 +100,7 @@ def test_killed_after_every_write_and_replaced_while_frozen(cluster, controller,
     arguments, writes = flags(controller, namespace), []
     while job.status().get("phase") != "Running":
         assert len(writes) < 25, writes
-        died = cluster.run(sys.executable, Path(mortal_controller.__file__), *arguments, check=False)
+        died = cluster.run(sys.executable, Path(crashing_controller.__file__), *arguments, check=False)
         writes.append(died.stdout.strip())
         # Or each successor would wait for it to run out.
         assert job.api.delete(LEASES, namespace, LEASE), died.stderr

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from mpibootstrap.agent.process.events import Events, Link, Local, Message
 from mpibootstrap.protocol import control
 
-# As in the bundle's shortcut.c.
+# As in the bundle's fast_path.c.
 _MAX_MESSAGE = 131072
 # For a request "!NAME ARGUMENT", with the streams that came with it. They are closed when it returns.
 Handler = Callable[[socket.socket, list[int], str], None]

@@ -8,7 +8,7 @@ from mpibootstrap.client.transfer.placement import COPIES
 from mpibootstrap.errors import InvalidJob
 from mpibootstrap.kinds.registry import PARALLELJOB
 from mpibootstrap.model import requests
-from mpibootstrap.model.dependencies import FAILED, SUCCEEDED, Sighting
+from mpibootstrap.model.dependencies import FAILED, SUCCEEDED, ObservedJob
 from mpibootstrap.model.spec import Json
 
 
@@ -70,5 +70,5 @@ def _is_earlier_twin(job: Job, manifest: Json) -> bool:
     ours = (manifest["metadata"].get("annotations") or {}).get(NAME_ANNOTATION)
     if ours is None:
         raise InvalidJob("singleton is for batch jobs, since only they can share a name. Use afterany:NAME.")
-    live = Sighting.of(job.uid, job.status).state not in (SUCCEEDED, FAILED)
+    live = ObservedJob.of(job.uid, job.status).state not in (SUCCEEDED, FAILED)
     return live and (theirs.get(NAME_ANNOTATION), theirs.get(requests.USER)) == (ours, users.login_name())

@@ -89,7 +89,7 @@ def create(
                 ensure, objects.before_pods(job, attempt, config, keys.generate(), policies)
             ):
                 return refused
-        mount = plan.may_mount and job.inject_agent and volumes.suit(job)
+        mount = plan.may_mount and job.inject_agent and volumes.usable_for(job)
         return concurrently(functools.partial(ensure_pod, admit, mount), plan.create)
 
     return as_refusal(write)

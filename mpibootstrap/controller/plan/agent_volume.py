@@ -28,10 +28,10 @@ def fall_back(draft: Draft) -> bool:
 
 def _lacks_agent(draft: Draft, pod: PodState) -> bool:
     """Runtimes have many words for it. A fault of the job's own shows again in the new pods."""
-    end, stall = pod.exit or pod.last_exit, draft.view.stall
+    end, pod_events = pod.exit or pod.last_exit, draft.view.pod_events
     if end:
         return end.reason in pod_failures.NEVER_RAN and (layout.BUNDLE_DIR in end.text or "mount" in end.text)
-    cause = pod.blocked or (stall.cause if stall and stall.uid == pod.uid else None)
+    cause = pod.blocked or (pod_events.cause if pod_events and pod_events.uid == pod.uid else None)
     if not cause or cause.reason == "Pulling":
         return False
     named = BUNDLE_VOLUME in cause.message or draft.config.agent_image in cause.message

@@ -13,7 +13,7 @@ from mpibootstrap.controller.plan.draft import Draft
 from mpibootstrap.controller.plan.pod_state import Note
 from mpibootstrap.controller.plan.types import TaskChange
 from mpibootstrap.model import arrays, dependencies, times
-from mpibootstrap.model.dependencies import ENDS, STARTED, SUCCEEDED, Sighting
+from mpibootstrap.model.dependencies import ENDS, STARTED, SUCCEEDED, ObservedJob
 from mpibootstrap.model.status import ArrayStatus, Failure
 from mpibootstrap.protocol import indexes, reasons
 
@@ -71,7 +71,7 @@ class _Array:
             elif seen or index in self.active:
                 self._note_end(index, seen)
 
-    def _steer(self, index: int, name: str, seen: Sighting) -> None:
+    def _steer(self, index: int, name: str, seen: ObservedJob) -> None:
         task, suspend = seen.task, self.draft.job.run_policy.suspend
         assert task
         if index in self.unwanted:
@@ -81,7 +81,7 @@ class _Array:
         elif task.held and not suspend:
             self.draft.change_tasks.append(TaskChange(name, seen.uid, "resume"))
 
-    def _note_end(self, index: int, seen: Sighting | None) -> None:
+    def _note_end(self, index: int, seen: ObservedJob | None) -> None:
         """A task whose job was deleted before its end counts as cancelled."""
         task = seen.task if seen else None
         if seen and seen.state == SUCCEEDED:

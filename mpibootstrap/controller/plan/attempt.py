@@ -150,7 +150,7 @@ def _start(draft: Draft) -> None:
         draft.obstacle = waiting.reason
     if sum(bool(pod.address) for pod in pods.values()) >= job.least_members:
         draft.mark("addressed")
-    _explain_stall(draft)
+    _explain_slow_start(draft)
     phase = "Starting" if draft.status.timeline.scheduled else "Pending"
     draft.update(phase=phase, message=startup.waiting_for(job, pods))
     limit = startup.limit(job, draft.status.attempt, draft.status.timeline, pods)
@@ -160,13 +160,17 @@ def _start(draft: Draft) -> None:
         turns.unscheduled(draft)
 
 
-def _explain_stall(draft: Draft) -> None:
-    slow, stall, scheduled = startup.slowest(draft.pods), draft.view.stall, draft.status.timeline.scheduled
+def _explain_slow_start(draft: Draft) -> None:
+    slow, pod_events, scheduled = (
+        startup.slowest(draft.pods),
+        draft.view.pod_events,
+        draft.status.timeline.scheduled,
+    )
     if not (scheduled and slow and slow.node and not (slow.blocked or slow.initializing)):
         return
-    if stall and stall.uid == slow.uid:
-        draft.pods[slow.member] = replace(slow, stalled=stall.cause)
-    if draft.now >= draft.timers.set(startup.next_read(times.seconds(scheduled), stall)):
+    if pod_events and pod_events.uid == slow.uid:
+        draft.pods[slow.member] = replace(slow, obstacle=pod_events.cause)
+    if draft.now >= draft.timers.set(startup.next_read(times.seconds(scheduled), pod_events)):
         draft.inquire = slow
 
 
@@ -185,7 +189,7 @@ def _edit_ends_attempt(draft: Draft) -> bool:
     edits = draft.view.generation - (status.observed_generation or 0)
     noted = status.condition(SPEC_NOT_APPLIED)
     # Kubeflow's CRDs allow any edit at any time.
-    if job.in_place and (edits or (noted and noted.status == "True")):
+    if job.is_kubeflow_object and (edits or (noted and noted.status == "True")):
         message = "The attempt goes on as it began. The edit takes effect when a pod must be made."
         draft.unapplied = Note("SpecEdited", message) if status.timeline.created else None
         return not draft.unapplied

@@ -59,7 +59,7 @@ class PodState:
     unscheduled: Note | None = None
     blocked: Blocked | None = None
     # From its Events, so the planner adds it.
-    stalled: Note | None = None
+    obstacle: Note | None = None
     # The init container that runs now, and the one that failed.
     initializing: str = ""
     init_exit: Exit | None = None

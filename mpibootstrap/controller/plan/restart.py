@@ -48,7 +48,7 @@ def between_attempts(draft: Draft) -> None:
     if (deactivated := admission.deactivation(draft)) or job.run_policy.suspend:
         draft.status = transitions.suspend(draft.status, draft.now)
         # Kueue keeps a job of Kubeflow's suspended until it admits it.
-        queued = admission.words(draft.view.workload) if job.in_place else None
+        queued = admission.words(draft.view.workload) if job.is_kubeflow_object else None
         why = deactivated or (queued.message if queued else "Suspended")
         return draft.update(message=f"{why}; {left}" if left else why)
     if status.phase == "Suspended":

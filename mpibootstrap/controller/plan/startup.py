@@ -18,7 +18,7 @@ _AGENTS_LEAD = 15
 _FIRST_READ_SECONDS, _NEXT_READ_SECONDS = 10, 30
 
 
-class Stall(NamedTuple):
+class PodEvents(NamedTuple):
     """What one pod's Events said when they were read. Only they tell of volumes, sandboxes and slow pulls."""
 
     uid: str
@@ -60,7 +60,7 @@ def state(pod: PodState) -> str:
         return ": ".join(filter(None, pod.unscheduled or ("waiting for the scheduler",)))
     if pod.initializing:
         return f"running init container {pod.initializing}"
-    return ": ".join(filter(None, (f"starting on {pod.node}", *(pod.stalled or ()))))
+    return ": ".join(filter(None, (f"starting on {pod.node}", *(pod.obstacle or ()))))
 
 
 def limit(job: JobSpec, attempt: int, timeline: Timeline, pods: Pods) -> Limit:
@@ -117,11 +117,11 @@ def running_on(job: JobSpec, pods: Pods) -> str:
     return f"Running on {sum(pod.running for pod in pods.values())} of {len(job.members)} pods{more}"
 
 
-def next_read(scheduled: float, last: Stall | None) -> float:
+def next_read(scheduled: float, last: PodEvents | None) -> float:
     return max(scheduled + _FIRST_READ_SECONDS, last.read_at + _NEXT_READ_SECONDS if last else 0)
 
 
-def stall_cause(events: Iterable[Json]) -> Note | None:
+def obstacle_in(events: Iterable[Json]) -> Note | None:
     """The latest Event, unless it is of progress."""
     stamped = [
         (times.seconds(stamp), event.get("type") == "Warning" or event.get("reason") == "Pulling", event)

@@ -8,9 +8,9 @@ from mpibootstrap.controller.plan.cleanup import PodDeletions, Timers
 from mpibootstrap.controller.plan.pod_state import PodState
 from mpibootstrap.controller.plan.queueing.capacity import Capacity
 from mpibootstrap.controller.plan.queueing.workload_state import WorkloadState
-from mpibootstrap.controller.plan.startup import Stall
+from mpibootstrap.controller.plan.startup import PodEvents
 from mpibootstrap.model import kueue
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 from mpibootstrap.model.requests import Requests
 from mpibootstrap.model.spec import Json, Member
 from mpibootstrap.model.status import Failure, JobStatus
@@ -79,7 +79,7 @@ class View:
     deleting: bool = False
     # Why the stored spec cannot be read. The JobSpec then has no roles.
     invalid: str = ""
-    stall: Stall | None = None
+    pod_events: PodEvents | None = None
     # When the job was made.
     created: float = 0
     workload: WorkloadState | None = None
@@ -90,7 +90,7 @@ class View:
     line: Sequence[Place] = ()
     capacity: Capacity | None = field(default_factory=Capacity)
     # The jobs that it waits for, and an array's unfinished tasks, by name.
-    others: Mapping[str, Sighting] = field(default_factory=dict)
+    others: Mapping[str, ObservedJob] = field(default_factory=dict)
 
 
 class WorkloadStep(NamedTuple):

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _READ_EVERY_SECONDS = 10
 
 
-class Line:
+class WaitingJobs:
     def __init__(self, api: Api, namespace: str, wake: Callable[[Key], None]) -> None:
         self._api, self._namespace, self._wake = api, namespace, wake
         self._places: dict[Key, Place] = {}

@@ -9,7 +9,7 @@ import pytest
 from mpibootstrap.batch import start_after as reading
 from mpibootstrap.controller.dependents import Dependents
 from mpibootstrap.model import times
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 from mpibootstrap.model.spec import Dependency, StartAfter
 from mpibootstrap.model.status import JobStatus
 from mpibootstrap.protocol.report import Report
@@ -33,7 +33,7 @@ def test_a_job_starts_as_soon_as_it_may_and_never_earlier(seed):
     phases, gone = {each.job: "Pending" for each in wanted}, set()
     for step in range(60):
         others = {
-            name: Sighting.of(name, JobStatus(phase)) for name, phase in phases.items() if name not in gone
+            name: ObservedJob.of(name, JobStatus(phase)) for name, phase in phases.items() if name not in gone
         }
         todo = decide(spec, status, after=step, others=others)
         met = (any if after.any_of else all)(phases[each.job] in MET_BY[each.state] for each in wanted)
@@ -51,7 +51,7 @@ def test_a_job_starts_as_soon_as_it_may_and_never_earlier(seed):
 def test_an_end_that_nobody_saw_is_not_taken_for_a_success_or_a_failure():
     for state, starts in (("Succeeded", False), ("Failed", False), ("Finished", True)):
         spec = job(fields={"start_after": StartAfter((Dependency("a", state, "old"),))})
-        todo = decide(spec, JobStatus(), others={"a": Sighting("new", state)})
+        todo = decide(spec, JobStatus(), others={"a": ObservedJob("new", state)})
         assert bool(todo.create) == starts and (starts or "was deleted before" in todo.status.message)
 
 
@@ -59,7 +59,7 @@ def test_it_waits_for_a_job_to_be_made_for_its_ranks_to_stop_and_for_the_time():
     spec = job(fields={"start_after": StartAfter((Dependency("a", "Finished"),), time=times.stamp(T0 + 60))})
     assert "does not exist yet" in decide(spec, JobStatus()).status.message
     stopping, stopped = (
-        {"a": Sighting.of("u", JobStatus("Failed", ready=ready))} for ready in ("1/2", "0/2")
+        {"a": ObservedJob.of("u", JobStatus("Failed", ready=ready))} for ready in ("1/2", "0/2")
     )
     assert decide(spec, JobStatus(), others=stopping).status.message == "Waiting for job a to end"
     early = decide(spec, JobStatus(), others=stopped)
@@ -71,8 +71,8 @@ def test_a_deleted_jobs_last_state_is_kept_for_those_that_wait():
     woken = []
     dependents = Dependents(lambda key: None, woken.append)
     assert dependents.follow(("ns", "b"), {"a": ""}) == {}
-    dependents.changed(("ns", "a"), Sighting("u", "Succeeded"))
-    assert dependents.follow(("ns", "b"), {"a": ""}) == {"a": Sighting("u", "Succeeded")} and woken == [
+    dependents.changed(("ns", "a"), ObservedJob("u", "Succeeded"))
+    assert dependents.follow(("ns", "b"), {"a": ""}) == {"a": ObservedJob("u", "Succeeded")} and woken == [
         ("ns", "b")
     ]
     dependents.follow(("ns", "b"), {})

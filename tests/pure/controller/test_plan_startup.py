@@ -117,7 +117,7 @@ MOUNT = event("FailedMount", 1, "Warning", 'configmap "data" not\nfound')
     ],
 )
 def test_the_latest_event_explains_a_stall_unless_it_is_progress(events, expected):
-    assert startup.stall_cause(events) == expected
+    assert startup.obstacle_in(events) == expected
 
 
 def test_the_events_of_a_stalled_pod_are_read_now_and_then_and_quoted():
@@ -128,13 +128,13 @@ def test_the_events_of_a_stalled_pod_are_read_now_and_then_and_quoted():
     assert decide(spec, status, pods, after=10).inquire == pods[2]
     assert not decide(spec, status, [*pods[:2], pulling(2)], after=10).inquire
 
-    stall = startup.Stall("uid-2", T0 + 10, startup.stall_cause([MOUNT]))
+    pod_events = startup.PodEvents("uid-2", T0 + 10, startup.obstacle_in([MOUNT]))
     words = 'starting on n: FailedMount: configmap "data" not found'
-    told = decide(spec, status, pods, after=11, stall=stall)
+    told = decide(spec, status, pods, after=11, pod_events=pod_events)
     assert told.status.message == f"2/3 pods ready; j-2: {words}"
     assert not told.inquire and told.timers.wake == T0 + 40
-    assert words in decide(spec, status, pods, after=900, stall=stall).status.failure.message
-    earlier = decide(spec, status, pods, after=11, stall=stall._replace(uid="of another attempt"))
+    assert words in decide(spec, status, pods, after=900, pod_events=pod_events).status.failure.message
+    earlier = decide(spec, status, pods, after=11, pod_events=pod_events._replace(uid="of another attempt"))
     assert earlier.status.message.endswith("starting on n")
 
 

@@ -12,7 +12,7 @@ from mpibootstrap.controller.plan.types import WriteError
 from mpibootstrap.kinds import paralleljob
 from mpibootstrap.model import arrays
 from mpibootstrap.model import status as statuses
-from mpibootstrap.model.dependencies import Sighting
+from mpibootstrap.model.dependencies import ObservedJob
 from mpibootstrap.model.requests import Requests
 from mpibootstrap.model.spec import Array, Dependency, StartAfter
 from mpibootstrap.model.status import Failure, JobStatus
@@ -55,7 +55,7 @@ class Cluster:
         cached = self.history[self.seen]
         if name not in cached:
             return
-        others = {key: Sighting.of(uid, status, task=task) for key, (uid, status, task) in cached.items()}
+        others = {key: ObservedJob.of(uid, status, task=task) for key, (uid, status, task) in cached.items()}
         stored = cached[name][1]
         todo = decide(self.specs[name], stored, others=others, requests=self.requests[name])
         assert statuses.from_json(statuses.to_json(todo.status)) == todo.status
@@ -180,7 +180,7 @@ def test_waiting_tasks_are_only_indexes_and_a_final_refusal_ends_them():
 
 def test_another_job_with_a_tasks_name_is_never_taken_for_it():
     spec = array("a", "1")
-    todo = decide(spec, decide(spec, JobStatus()).status, others={"a-1": Sighting("other", "Succeeded")})
+    todo = decide(spec, decide(spec, JobStatus()).status, others={"a-1": ObservedJob("other", "Succeeded")})
     assert (todo.create_tasks, todo.change_tasks, todo.status.array.creating) == ([], [], "1")
     assert "Another job is named a-1" in todo.status.message
 
