@@ -62,6 +62,7 @@ def test_an_example_runs_with_live_progress(cluster, example, hosts):
         assert terminal.wait() == 0
     assert re.search(rf"{name}: \w+: \d/\d pods ready".encode(), terminal.raw)
     assert terminal.screen() == [
+        f"{name}: submitted",
         *(f"rank {rank} of {len(hosts)} on {name}-{host}" for rank, host in enumerate(hosts)),
         f"sum of ranks: {sum(range(len(hosts)))}",
         f"{name}: Succeeded",

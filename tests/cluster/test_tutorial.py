@@ -45,7 +45,9 @@ def test_the_whole_story(cluster, tmp_path):
         code, said = run(line)
         assert re.fullmatch(pattern, said) and bool(code) == ("Failed" in shown), f"{line}\n{said}"
         folder = folder / line.rpartition(" cd ")[2] if " cd " in line else folder
-    assert len(STEPS) > 10 and not cluster.items("pjob")
+    assert len(STEPS) > 10
+    # `workspace free` does not wait for its helper job to go.
+    cluster.until(lambda: not cluster.items("pjob"), "every job to be gone")
 
 
 def test_a_forgotten_upload_gets_a_hint(cluster):

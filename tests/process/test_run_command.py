@@ -59,7 +59,7 @@ def test_a_terminal_shows_live_progress_and_keeps_only_the_output():
     with Terminal(*RUN, "--nodes", "2", "--", "mpirun", "hostname") as terminal:
         assert terminal.wait() == 0
     assert re.search(rb"job: Starting: \d/2 hosts ready", terminal.raw)
-    assert sorted(terminal.screen()) == ["job-0", "job-1", "job: Succeeded"]
+    assert sorted(terminal.screen()) == ["job-0", "job-1", "job: Succeeded", "job: submitted"]
     assert terminal.raw.rfind(b"\x1b[?25h") > terminal.raw.rfind(b"\x1b[?25l"), "the cursor is back"
 
 

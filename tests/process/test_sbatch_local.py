@@ -37,7 +37,8 @@ def test_the_client_submits_a_script_with_flags_and_arguments(tmp_path, caplog):
 
     for words, given in {
         "no flag --nodez": {"nodez": 2},
-        "refused, beginning with --array=1-3": {"array": "1-3"},
+        "refused, beginning with --array=3-1": {"array": "3-1"},
+        "runs no arrays": {"array": "1-3"},
         "are lists": {"args": "a b"},
     }.items():
         with pytest.raises(mpibootstrap.InvalidJob, match=words):

@@ -1,6 +1,5 @@
 """A test's handle on the real cluster of scripts/cluster."""
 
-import json
 import os
 import subprocess
 import sys
@@ -11,6 +10,8 @@ from typing import Any
 
 import yaml
 
+from mpibootstrap.kube.api import Api
+from mpibootstrap.kube.resources import PODS, Resource
 from tests.support import archives, commands
 from tests.support.commands import REPO, Result
 from tests.support.locks import locked, once_per_run, run_folder
@@ -54,6 +55,9 @@ class Cluster:
         self._archives.mkdir(exist_ok=True)
         self._images: dict[str, archives.Image] = {}
         self._processes: list[subprocess.Popen[str]] = []
+        # Tests poll with these reads, and a kubectl for each would take much of the processor.
+        self._api, self._namespace = Api(self.kubeconfig, timeout=60), "default"
+        self._resources: dict[str, tuple[Resource, str, bool]] = {}
 
     def _inside(self, command: Sequence[str | Path], node: str | None = None) -> list[str | Path]:
         entry = ["node-exec", node] if node else ["exec"]
@@ -72,12 +76,24 @@ class Cluster:
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
         """The object, or None if there is none."""
-        text = self.kubectl("get", kind, name, "--ignore-not-found", "-o", "json", *_scope(namespace)).stdout
-        return json.loads(text) if text else None
+        resource, _, namespaced = self._resource(kind)
+        return self._api.find(resource, (namespace or self._namespace) * namespaced, name)
 
-    def items(self, kind: str, selector: str = "", namespace: str | None = None) -> list[Object]:
-        result = self.kubectl("get", kind, f"--selector={selector}", "-o", "json", *_scope(namespace))
-        return json.loads(result.stdout)["items"]
+    def items(self, kinds: str, selector: str = "", namespace: str | None = None) -> list[Object]:
+        return [
+            {"apiVersion": resource.api_version, "kind": kind, **item}
+            for resource, kind, namespaced in map(self._resource, kinds.split(","))
+            for item in self._api.list(resource, (namespace or self._namespace) * namespaced, selector).items
+        ]
+
+    def _resource(self, word: str) -> tuple[Resource, str, bool]:
+        """By any of kubectl's names for it. Also its kind, and whether it is in a namespace."""
+        if word not in self._resources:
+            for line in self.kubectl("api-resources", "--no-headers").stdout.splitlines():
+                plural, *short, version, namespaced, kind = line.replace(",", " ").split()
+                for name in (plural, *short, kind.lower()):
+                    self._resources.setdefault(name, (Resource(version, plural), kind, namespaced == "true"))
+        return self._resources[word]
 
     def apply(self, *objects: Object | str, namespace: str | None = None, check: bool = True) -> Result:
         """Apply objects, given as dicts or as YAML."""
@@ -86,7 +102,9 @@ class Cluster:
         return self.kubectl("apply", "-f", "-", *_scope(namespace), input=text, check=check)
 
     def logs(self, pod: str, container: str | None = None, namespace: str | None = None) -> str:
-        return self.kubectl("logs", pod, *([container] if container else []), *_scope(namespace)).stdout
+        found = self._api.get(PODS, namespace := namespace or self._namespace, pod)
+        query = {"container": container or found["spec"]["containers"][0]["name"]}
+        return b"".join(self._api.stream(PODS.path(namespace, pod, "log"), query, SECONDS)).decode()
 
     def cli(
         self, *args: str, input: str | None = None, check: bool = False, timeout: float = SECONDS
@@ -206,9 +224,11 @@ class Cluster:
         config["contexts"][0]["context"]["namespace"] = namespace
         self.kubeconfig = os.environ["KUBECONFIG"] = str(run_folder() / f"{namespace}.kubeconfig")
         Path(self.kubeconfig).write_text(yaml.safe_dump(config))
+        outer, self._namespace = self._namespace, namespace
         try:
             yield
         finally:
+            self._namespace = outer
             self.kubeconfig = os.environ["KUBECONFIG"] = original
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from mpibootstrap.kube.errors import ApiError
 from tests.support.waiting import until
 
 MPIS = ("openmpi4", "openmpi5", "mpich", "intelmpi")
@@ -60,8 +61,9 @@ def await_end(cluster, name="job"):
 
 def await_log(cluster, pod, text, count=1):
     def look():
-        log = cluster.kubectl("logs", pod, check=False).stdout
-        return log if log.count(text) >= count else None
+        # The container may not have started.
+        with contextlib.suppress(ApiError):
+            return log if (log := cluster.logs(pod)).count(text) >= count else None
 
     return until(look, f"{count} times {text!r} in the log of {pod}")
 
