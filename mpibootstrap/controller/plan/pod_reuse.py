@@ -72,14 +72,22 @@ def restart(draft: Draft) -> bool:
     draft.deletions.remove(lost)
     draft.deletions.force_ended(lost)
     draft.update(ready=startup.ready(job, {pod.member: pod for pod in pods}))
-    restarts = launcher.own_restarts if launcher else 0
-    if not lost and (not launcher or (launcher.running and restarts > (status.launcher_restarts or 0))):
+    restarts = _next_container(launcher, status) if launcher else 0
+    if not lost and restarts is not None:
         draft.status = transitions.begin(job, status, draft.now, status.workload)
         draft.update(
             pods_attempt=status.attempt_of_pods, launcher_restarts=restarts, message="Restarting in place"
         )
         draft.update(failed_node=status.failed_node if disrupted else failure.node)
     return True
+
+
+def _next_container(launcher: PodState, status: JobStatus) -> int | None:
+    """The restart count of the container that is to run the next attempt. None until that is known."""
+    if launcher.running:
+        return launcher.own_restarts if launcher.own_restarts > (status.launcher_restarts or 0) else None
+    # The first restart has no back-off, so the attempt can begin a second before the kubelet reports it.
+    return 1 if launcher.exit and not launcher.own_restarts else None
 
 
 def _is_lost(pod: PodState) -> bool:

@@ -14,9 +14,11 @@ from mpibootstrap.protocol import layout
 def _collective(lab: Lab, name: str, count: int, attempt: int) -> Json:
     def launcher_runs(pods: list[Json]) -> bool:
         return any(
-            pod["metadata"]["annotations"].get(layout.RECORDED_ANNOTATION, "").startswith(f"{attempt} ")
-            and arms.phase(pod) != "Pending"
+            pod["metadata"]["annotations"].get(layout.RECORDED_ANNOTATION)
+            == f"{attempt} {main['restartCount']}"
+            and "running" in main["state"]
             for pod in pods
+            for main in pod["status"].get("containerStatuses", ())
         )
 
     lab.until(launcher_runs, f"attempt {attempt}")

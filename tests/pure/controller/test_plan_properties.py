@@ -140,7 +140,7 @@ class ReusedPodsWorld(World):
             self.end(pod, 0, "Completed")
 
 
-class InPlace:
+class ServedDirectly:
     """A job from its Kubeflow manifest, whose status is stored in that kind's form."""
 
     def job(self, nodes, image="mpi:1", **policy):
@@ -171,12 +171,12 @@ class InPlace:
         return True
 
 
-class MPIJobWorld(InPlace, ResizableWorld):
+class MPIJobWorld(ServedDirectly, ResizableWorld):
     def kubeflow_job(self, nodes, image):
         return kubeflow.mpijob("j", kubeflow.role(image, command=["mpirun"]), kubeflow.role(image, nodes))
 
 
-class PyTorchJobWorld(InPlace, PerPodWorld):
+class PyTorchJobWorld(ServedDirectly, PerPodWorld):
     def kubeflow_job(self, nodes, image):
         return kubeflow.pytorchjob("j", image, nodes - 1, restart="ExitCode", command=["train"])
 
