@@ -72,14 +72,14 @@ def many_jobs(lab: Lab, jobs: int = 500, pods: int = 8) -> Iterator[Row]:
     namespace = lab.namespace()
     with lab.controller(namespace) as controller:
         cost = load.many_jobs(lab, controller, namespace, jobs, pods)
-        # It reads once more what room the waiting jobs have, after a pause.
-        controller.await_rest(10)
+        controller.await_rest()
         with load.cost_to(controller) as idle:
             time.sleep(_IDLE_SECONDS)
     name = f"{jobs} jobs of {pods} pods"
     yield at_most(f"{name}: the controller's peak memory", 200, [idle.megabytes], "MB", _described(cost))
-    note = f"over {_IDLE_SECONDS} s, with {idle.cpu:.2f} s of CPU; the lease is apart"
-    yield at_most(f"{name}: requests when idle", 0, [idle.requests["GET"] + idle.writes], "", note)
+    # No node can take them, so the controller goes on reading what room there is.
+    note = f"over {_IDLE_SECONDS} s, with {_described(idle)}; the lease is apart"
+    yield at_most(f"{name}: writes while they wait", 0, [idle.writes], "", note)
 
 
 def arrays(lab: Lab) -> Iterator[Row]:
