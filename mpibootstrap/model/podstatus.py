@@ -43,10 +43,12 @@ def runs(pod: Json) -> list[Json]:
     if not (allowed.isdecimal() and status.get("lastState")):
         return [pod]
     count, waiting = status["restartCount"], "waiting" in status["state"]
+    # One that was stopped as it waited has printed the last attempt's output again.
+    has_its_log = waiting or (count > int(allowed) and "terminated" in status["state"])
     ended = status | {
         "state": status["lastState"],
         "restartCount": count - (not waiting),
-        "previous": not waiting,
+        "previous": not has_its_log,
     }
     before = pod | {"status": pod["status"] | {"containerStatuses": [ended]}}
     return [before] if waiting or count > int(allowed) else [before, pod]

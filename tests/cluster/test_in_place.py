@@ -58,3 +58,16 @@ def test_a_stalled_attempt_of_every_node_runs_again(cluster):
     )
     assert (status["attempt"], status["podsAttempt"], status["failure"]["reason"]) == (1, 0, "Stalled")
     assert cluster.cli("logs", "job", "--pod", "1").stdout == "1 in 0\n1 in 1\n"
+
+
+def test_the_last_attempts_log_outlasts_the_container_that_waited_for_another(cluster):
+    flags = ["--name", "job", "-N2", "--restart-mode", "InPlace", "--site", "none"]
+    line = ["sh", "-c", "mpirun hostname | sort; exit 5"]
+    assert cluster.cli("run", *flags, "--image", cluster.image("openmpi4"), "--", *line).returncode == 5
+    cluster.until(lambda: cluster.get("pod", "job-0")["status"]["phase"] == "Failed", "the launcher to stop")
+    assert cluster.get("pod", "job-0")["status"]["containerStatuses"][0]["restartCount"] >= 1
+    cluster.until(lambda: cluster.get("pjob", "job")["status"]["ready"] == "0/2", "the pods to stop")
+    assert cluster.logs("job-0") == "job-0\njob-1\n"
+    for flags in ([], ["--follow"]):
+        shown = cluster.cli("logs", "job", *flags)
+        assert shown.stdout == "job-0\njob-1\n" and "missing" not in shown.stderr

@@ -52,6 +52,7 @@ class RunFolder:
         self.refusals = f"{self.private}/refusals"
         # Held by the pod's agent. It gains a byte whenever the kubelet has started the container again.
         self.lock = f"{path}/lock"
+        self.log_tail = f"{path}/log-tail"
         self._state = f"{self.private}/state.json"
 
     def save(self, state: JobState) -> None:

@@ -9,6 +9,7 @@ import time
 
 from mpibootstrap.agent.output.backlog import Backlog
 from mpibootstrap.agent.output.pump import Pump
+from mpibootstrap.agent.output.saved_tail import SavedTail
 from mpibootstrap.protocol.frames import write_all
 
 # The kubelet's copy of so little is whole, and the termination message has room for its labels.
@@ -20,6 +21,7 @@ class PodLog:
         """copy: a file that gets all of it."""
         self.backlog = Backlog(followed)
         self.written_at = time.monotonic()
+        self.tail: SavedTail | None = None
         self._streams = {1: 1, 2: 2}
         self._pumps: list[Pump] = []
         self._copy_path, self._copy = copy, -1
@@ -50,6 +52,8 @@ class PodLog:
         # The job goes on when its log's reader does not.
         with contextlib.suppress(OSError):
             write_all(self._streams[stream], data)
+        if self.tail:
+            self.tail.add(data)
         if self.captured:
             self._runtime_would_change_it |= b"\r" in data or not data.endswith(b"\n")
             self.backlog.add(data)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from mpibootstrap.agent.container import runfolder
 from mpibootstrap.agent.control.worker_connections import WorkerConnections
 from mpibootstrap.agent.errors import AgentError
+from mpibootstrap.agent.output.saved_tail import SavedTail
 from mpibootstrap.agent.process.events import Signal
 from mpibootstrap.agent.process.process_tree import RankTerminator
 from mpibootstrap.agent.roles.host import STOP_SECONDS, Host
@@ -57,13 +58,19 @@ def _await_record(host: Host) -> None:
     """A controller that has not recorded this pod would make it again if it were lost, and so run the
     command twice. The deadline is the controller's, and with no controller there is no such file."""
     path, began = f"{host.settings.keys_dir}/{layout.RECORDED_FILE}", host.events.after()
-    restarts = len(runfolder.read(host.folder.lock))
+    restarts, tail = len(runfolder.read(host.folder.lock)), SavedTail(host.folder.log_tail)
     while os.path.exists(path):
         attempt, _, allowed = runfolder.read(path).partition(" ")
         if allowed.isdecimal() and int(allowed) >= restarts:
+            if host.settings.reused:
+                tail.take()
+                host.inspector.log.tail = tail
             return host.begin_attempt(int(attempt))
         event = host.events.next(host.events.after(min(1, 0.02 + began.waited / 50)))
         if event in (Signal(signal.SIGTERM), Signal(signal.SIGINT)):
+            if last_output := tail.take():
+                # No attempt follows, and the kubelet drops the last one's log as soon as this container ends.
+                host.inspector.log.write(1, last_output)
             stopped = host.termination(0)
             raise AgentError(stopped.message, stopped.reason, 0, 128 + signal.SIGTERM)
     return None
