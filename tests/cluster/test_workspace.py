@@ -181,7 +181,10 @@ def test_a_broken_transfer_goes_on_and_a_stopped_one_leaves_no_job(cluster, new_
     )
 
     stopped = cluster.popen("run", "--detach", "--name", "stopped", *flags, "true")
-    cluster.until(lambda: cluster.get("pjob", "stopped") or stopped.poll() is not None, "the job")
+    cluster.until(
+        lambda: cluster.items("pods", "mpibootstrap.dev/job=stopped_files") or stopped.poll() is not None,
+        "the upload's pod",
+    )
     stopped.send_signal(signal.SIGTERM)
     # On a busy machine it may have got through first.
     if stopped.wait(60):

@@ -107,7 +107,8 @@ def test_a_stateful_set_jobsets_names_and_pytorchjobs_variables(cluster):
     )
 
     assert await_placement(cluster, "set-0") == everywhere(2, 2, "set")
-    assert await_placement(cluster, "job/js-leader-0") == {"js-leader-0-0": 1, "js-workers-0-0": 1}
+    leader = cluster.until(lambda: cluster.items("pods", "job-name=js-leader-0"), "the leader's pod")[0]
+    assert await_placement(cluster, leader["metadata"]["name"]) == {"js-leader-0-0": 1, "js-workers-0-0": 1}
     assert await_placement(cluster, "pt-master-0") == {"pt-master-0": 1, "pt-worker-0": 1}
     assert exit_codes(cluster, "app=js") == exit_codes(cluster, "pod") == [0, 0]
 

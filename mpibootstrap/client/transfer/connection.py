@@ -150,7 +150,8 @@ def resuming(transfer: Callable[[], _Result], what: str, observer: Observer) -> 
                 raise ClusterError(
                     f"The {what} failed: {why}. Try it again: it goes on from there."
                 ) from None
-            observer.wait(f"The {what} broke off ({why}); trying again")
+            # Each break gets a line, and the tries during an outage share one.
+            (observer.note if connected else observer.wait)(f"The {what} broke off ({why}); trying again")
             time.sleep(0.5)
 
 
