@@ -9,7 +9,11 @@ WORKSPACE = "chaos"
 # With the number of jobs in ten that have it.
 SHAPES = {"gang": 1, "inplace": 2, "elastic": 2, "mpijob": 2, "pytorchjob": 1, "workspace": 1, "copies": 1}
 
-_NOTE = 'note() { echo "$(date +%s.%N) ${RUN:-$MPIBOOTSTRAP_ATTEMPT} $1 $(hostname) $2" >>"$LEDGER"; }; '
+# A SIGTERM to the ranks may end date or hostname, and the line must still be whole.
+_NOTE = (
+    "note() { until now=$(date +%s.%N) && me=$(hostname); do :; done; "
+    'echo "$now ${RUN:-$MPIBOOTSTRAP_ATTEMPT} $1 $me $2" >>"$LEDGER"; }; '
+)
 _TICKS = "echo $$$$ >/tmp/rank; for n in 1 2 3 4; do note tick ${OMPI_COMM_WORLD_RANK:-0}; sleep 1; done; "
 _OUTPUT = '[ ! -e input ] || echo "$(cat input) $MPIBOOTSTRAP_ATTEMPT" >out.$OMPI_COMM_WORLD_RANK'
 _END = "note finish $1; exit $1"
