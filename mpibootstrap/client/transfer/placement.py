@@ -44,9 +44,9 @@ def place(cluster: Cluster, manifest: Json, folder: str, choice: Choice, observe
             # An array cannot have copies.
             if "array" in manifest["spec"]:
                 observer.note("no cluster answers, so the workspace and your folder on it are examples")
-                claim = claims.Claim(name or claims.DEFAULT_NAME)
+                claim, volumes = claims.Claim(name or claims.DEFAULT_NAME), mounts.volume_paths(manifest)
                 path, kept = layout.add(manifest, folder, claim, "user", os.environ)
-                return Placed(path, kept, [], on_workspace=True)
+                return Placed(path, kept, volumes, on_workspace=True)
     given.pop("workspace", None)
     path = mounts.add_folder(manifest, folder, choice.store_claim, choice.keep_seconds)
     return Placed(path, path == folder, mounts.volume_paths(manifest))
