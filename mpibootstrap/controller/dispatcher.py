@@ -56,7 +56,7 @@ class Dispatcher:
         # Creation can be slow, through size or a webhook. It must not hold up the jobs that run.
         self._slow_lane = ThreadPoolExecutor(workers, "create")
         self.queue = WorkQueue()
-        self._dependents = Dependents(self._sighting, self.queue.add)
+        self._dependents = Dependents(self._observed, self.queue.add)
         self.jobs = [self._job_cache(api, namespace, kind) for kind in (PARALLELJOB, *other_kinds)]
         self.pods = Cache(
             api,
@@ -90,14 +90,14 @@ class Dispatcher:
             self._dependents.changed(key)
 
         def deleted(key: Key, last: StoredJob | None) -> None:
-            self._dependents.changed(key, last.sightings[1] if last else None)
+            self._dependents.changed(key, last.observed[1] if last else None)
 
         return Cache(
             api, resource(kind), namespace, lambda obj: StoredJob.of(obj, kind), changed, deleted, key=key
         )
 
-    def _sighting(self, key: Key) -> ObservedJob | None:
-        return next((job.sightings[0] for job in self.jobs[0].get(key) if job), None)
+    def _observed(self, key: Key) -> ObservedJob | None:
+        return next((job.observed[0] for job in self.jobs[0].get(key) if job), None)
 
     @property
     def synced(self) -> bool:

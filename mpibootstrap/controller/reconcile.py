@@ -50,7 +50,7 @@ class StoredJob(NamedTuple):
     kind: Kind = PARALLELJOB
     wait: Wait | None = None
     # As a job that waits for this one sees it: now, and if it were deleted.
-    sightings: tuple[ObservedJob, ...] = ()
+    observed: tuple[ObservedJob, ...] = ()
     # The jobs that it still waits for, as Dependents.follow takes them.
     awaited: Mapping[str, str] = {}
 
@@ -64,7 +64,7 @@ class StoredJob(NamedTuple):
         text = json.dumps({**obj, "metadata": meta}, separators=(",", ":"))
         status = kind.status(obj)
         task = arrays.Task.of(obj, status) if kind is PARALLELJOB else None
-        sightings = tuple(ObservedJob.of(meta["uid"], status, deleted, task) for deleted in (False, True))
+        observed = tuple(ObservedJob.of(meta["uid"], status, deleted, task) for deleted in (False, True))
         awaited: dict[str, str] = {}
         if kind is PARALLELJOB and not (status.timeline.began or status.finished):
             awaited = {each["name"]: "" for each in obj["spec"].get("startAfter", {}).get("jobs", ())}
@@ -72,7 +72,7 @@ class StoredJob(NamedTuple):
             live = indexes.parse(status.array.creating) | indexes.parse(status.array.active)
             awaited |= {arrays.task_name(meta["name"], index): meta["uid"] for index in live}
         return cls(
-            text, meta["resourceVersion"], status.phase, kind, Wait.of(meta, status), sightings, awaited
+            text, meta["resourceVersion"], status.phase, kind, Wait.of(meta, status), observed, awaited
         )
 
 

@@ -161,11 +161,8 @@ def _start(draft: Draft) -> None:
 
 
 def _explain_slow_start(draft: Draft) -> None:
-    slow, pod_events, scheduled = (
-        startup.slowest(draft.pods),
-        draft.view.pod_events,
-        draft.status.timeline.scheduled,
-    )
+    slow, pod_events = startup.slowest(draft.pods), draft.view.pod_events
+    scheduled = draft.status.timeline.scheduled
     if not (scheduled and slow and slow.node and not (slow.blocked or slow.initializing)):
         return
     if pod_events and pod_events.uid == slow.uid:

@@ -81,8 +81,8 @@ class Controller:
             raise RuntimeError("the controller ended as it started")
         return False
 
-    def await_rest(self, seconds: float = 2) -> None:
-        """Until that long passes with no pass and no request."""
+    def await_rest(self) -> None:
+        """Until two seconds pass with no pass and no request."""
         last = None
 
         def rests() -> bool:
@@ -91,7 +91,7 @@ class Controller:
             before, last = last, (metrics["reconcile_seconds_count"], self.requests())
             return before == last and not metrics["queue_depth"]
 
-        until(rests, "the controller to come to rest", period=seconds)
+        until(rests, "the controller to come to rest", period=2)
 
 
 class Lab:
