@@ -154,22 +154,31 @@ def _suits_kubeflow(spec: Json) -> bool:
 
 
 _COMMAND_GIVEN = "has({0}.template.spec.containers[0].command)"
+_HAS_COMMAND = (
+    f"(has(self.launcher) ? {_COMMAND_GIVEN.format('self.launcher')} : {_COMMAND_GIVEN.format('self')})"
+)
 
 
-def _suits_in_place(spec: Json) -> bool:
-    copies = "files" in spec and not spec["files"].get("workspace")
-    return not (copies or spec.keys() & {"elastic", "kubeflow"}) and _has_command(spec)
+def _in_place_rule(message: str, cel: str, holds: Callable[[Json], bool]) -> Rule:
+    return Rule(
+        "runPolicy.restartMode",
+        f"InPlace {message}",
+        f"self.runPolicy.restartMode != 'InPlace' || {cel}",
+        lambda spec: spec["runPolicy"]["restartMode"] != "InPlace" or holds(spec),
+    )
 
 
 CROSS_RULES = (
-    Rule(
-        "runPolicy.restartMode",
-        "InPlace needs a command in the first container, and cannot go with elastic, kubeflow "
-        "or copies of a folder",
-        "self.runPolicy.restartMode != 'InPlace' || (!has(self.elastic) && !has(self.kubeflow) && "
-        "(!has(self.files) || has(self.files.workspace)) && (has(self.launcher) ? "
-        f"{_COMMAND_GIVEN.format('self.launcher')} : {_COMMAND_GIVEN.format('self')}))",
-        lambda spec: spec["runPolicy"]["restartMode"] != "InPlace" or _suits_in_place(spec),
+    _in_place_rule("needs a command in the first container", _HAS_COMMAND, _has_command),
+    _in_place_rule(
+        "cannot go with elastic or kubeflow. Use NewPods",
+        "!(has(self.elastic) || has(self.kubeflow))",
+        lambda spec: not spec.keys() & {"elastic", "kubeflow"},
+    ),
+    _in_place_rule(
+        "cannot go with copies of a folder. Put the folder on a workspace, or use NewPods",
+        "!has(self.files) || has(self.files.workspace)",
+        lambda spec: "files" not in spec or bool(spec["files"].get("workspace")),
     ),
     Rule(
         "launcher",
@@ -180,8 +189,7 @@ CROSS_RULES = (
     Rule(
         "launch",
         "MPI and Torchrun need a command in the first container, since an image's ENTRYPOINT is not visible",
-        "!(self.launch in ['MPI', 'Torchrun']) || (has(self.launcher) ? "
-        f"{_COMMAND_GIVEN.format('self.launcher')} : {_COMMAND_GIVEN.format('self')})",
+        f"!(self.launch in ['MPI', 'Torchrun']) || {_HAS_COMMAND}",
         lambda spec: spec["launch"] not in ("MPI", "Torchrun") or _has_command(spec),
     ),
     Rule(

@@ -50,6 +50,7 @@ def check(job: JobSpec) -> list[str]:
             "envFrom": container.get("envFrom"),
             "valueFrom": any("valueFrom" in each and not _label(each) for each in container.get("env", [])),
             "backoffLimit": job.run_policy.backoff_limit,
+            "restartMode": job.reuses_pods,
             "suspend": job.run_policy.suspend,
         }
         ignored |= {name for name, value in present.items() if value}

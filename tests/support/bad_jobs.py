@@ -45,6 +45,14 @@ BAD = [
     ({"spec.launch": "EveryNode", "spec.launcher.template": GOOD["spec"]["template"]}, "spec.launcher"),
     ({"spec.launch": "EveryNode", "spec.elastic": {"minNodes": 1, "maxNodes": 2}}, "spec.elastic"),
     _case("spec.elastic", {"minNodes": 3, "maxNodes": 4}, "spec.numNodes"),
+    *(
+        ({"spec.runPolicy.restartMode": "InPlace", **other}, "spec.runPolicy.restartMode")
+        for other in (
+            {},
+            {f"{CONTAINER}.command": ["true"], "spec.elastic": {"minNodes": 1, "maxNodes": 2}},
+            {f"{CONTAINER}.command": ["true"], "spec.files": {"path": "/work"}},
+        )
+    ),
     _case("spec.isolate", "yes"),
     _case("spec.runPolicy.backoffLimit", -1),
     _case("spec.runPolicy.failOnExitCodes", [0]),

@@ -1291,8 +1291,14 @@ spec:
             - rule: 'string(self.numProcPerNode) != ''gpu'' || (has(self.template.spec.containers[0].resources) && has(self.template.spec.containers[0].resources.limits) && size(dyn(self.template.spec.containers[0].resources.limits)) > (has(dyn(self.template.spec.containers[0].resources.limits).cpu) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).memory) ? 1 : 0) + (has(dyn(self.template.spec.containers[0].resources.limits).ephemeral__dash__storage) ? 1 : 0))'
               message: 'is gpu, but the first container has no accelerator limit such as nvidia.com/gpu: 1'
               fieldPath: .numProcPerNode
-            - rule: 'self.runPolicy.restartMode != ''InPlace'' || (!has(self.elastic) && !has(self.kubeflow) && (!has(self.files) || has(self.files.workspace)) && (has(self.launcher) ? has(self.launcher.template.spec.containers[0].command) : has(self.template.spec.containers[0].command)))'
-              message: InPlace needs a command in the first container, and cannot go with elastic, kubeflow or copies of a folder
+            - rule: 'self.runPolicy.restartMode != ''InPlace'' || (has(self.launcher) ? has(self.launcher.template.spec.containers[0].command) : has(self.template.spec.containers[0].command))'
+              message: InPlace needs a command in the first container
+              fieldPath: .runPolicy.restartMode
+            - rule: self.runPolicy.restartMode != 'InPlace' || !(has(self.elastic) || has(self.kubeflow))
+              message: InPlace cannot go with elastic or kubeflow. Use NewPods
+              fieldPath: .runPolicy.restartMode
+            - rule: self.runPolicy.restartMode != 'InPlace' || !has(self.files) || has(self.files.workspace)
+              message: InPlace cannot go with copies of a folder. Put the folder on a workspace, or use NewPods
               fieldPath: .runPolicy.restartMode
             - rule: '!has(self.launcher) || !(self.launch in [''Torchrun'', ''EveryNode''])'
               message: 'cannot go with launch: Torchrun or EveryNode, where every pod runs the command'
