@@ -293,3 +293,9 @@ def test_a_dry_run_of_an_array_needs_no_cluster():
     assert result.manifest["spec"]["array"] == {"indexes": "1-4", "parallelism": 2}
     assert result.manifest["spec"]["files"]["workspace"] == "mpibootstrap-workspace"
     assert "no cluster answers, so the workspace and your folder on it are examples" in result.stderr
+
+
+def test_that_dry_run_knows_the_jobs_volumes():
+    result = dry_run(slurm("--array=1-4", "--input=/data/in"), "--volume", "data:/data")
+    assert (result.code, result.reported("refused")) == (0, []), result.stderr
+    assert result.told.input == "/data/in"
