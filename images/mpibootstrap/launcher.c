@@ -3,6 +3,7 @@
  * It is static, so those settings cannot affect it either. The agent puts them back for the user's program.
  */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,10 +94,22 @@ static void try_without_python(char **mode, char **environment)
     }
 }
 
+/* The kernel would drop it, since PID 1 has no handler yet. sigterm.py unblocks it. */
+static void block_sigterm(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 int main(int argc, char **argv)
 {
     char **command = allocate(COUNT(COMMAND) + argc + 1, sizeof *command), **environment = renamed_environment();
 
+    if (getpid() == 1)
+        block_sigterm();
     if (argc > 2 && is(argv[1], "agent"))
         try_without_python(argv + 2, environment);
     memcpy(command, COMMAND, sizeof COMMAND);

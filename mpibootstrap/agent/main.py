@@ -8,11 +8,13 @@ import socket
 from collections.abc import Sequence
 from typing import NoReturn
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.container import pod, runfolder
 from mpibootstrap.agent.control.local_server import LocalServer
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.agent.inspection.inspector import Inspector
 from mpibootstrap.agent.output.pod_log import PodLog
+from mpibootstrap.agent.output.saved_tail import SavedTail
 from mpibootstrap.agent.process import binaries, executables
 from mpibootstrap.agent.process.events import Events
 from mpibootstrap.agent.roles.host import Host
@@ -27,7 +29,7 @@ def run(argv: Sequence[str], hooked: bool = False) -> int:
     given = environment.original()
     if binaries.BUNDLED:
         os.environ["OPENSSL_CONF"] = "/dev/null"
-    report_file, inspector = layout.REPORT_FILE, None
+    report_file, job, inspector = layout.REPORT_FILE, None, None
     try:
         with contextlib.ExitStack() as stack:
             job = _find_job(given, stack)
@@ -45,6 +47,9 @@ def run(argv: Sequence[str], hooked: bool = False) -> int:
                 code, result = work()
     except AgentError as failure:
         code, result = failure.code, failure.report
+        if job and inspector and not inspector.log.tail and result.reason == reasons.TERMINATED:
+            # No attempt follows in this pod, and the kubelet drops the last one's log as this container ends.
+            inspector.log.write(1, SavedTail(runfolder.RunFolder(job.run_dir).log_tail).take())
     except OSError as error:
         code, result = 1, Report(reasons.AGENT_ERROR, f"the agent cannot go on: {error}")
     except BaseException:
@@ -125,6 +130,7 @@ def _just_run(argv: Sequence[str], given: Variables) -> NoReturn:
         raise AgentError(
             "no command was given, and this is no pod of a job. Use: mpibootstrap agent -- COMMAND", code=2
         )
+    sigterm.handle()
     executables.execve(argv, environment.for_user(given))
 
 

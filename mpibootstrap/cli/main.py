@@ -1,9 +1,14 @@
 """The entry point. It imports only the command that was asked for."""
 
+import os
 import sys
 
 
 def main() -> None:
+    if os.getpid() == 1:
+        from mpibootstrap import sigterm
+
+        sigterm.hold()
     if sys.argv[1:2] == ["agent"]:
         # Every pod starts through here, so not even argparse is loaded first.
         from mpibootstrap.cli.commands.agent import main as agent

@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 
+from mpibootstrap import sigterm
 from mpibootstrap._version import VERSION
 from mpibootstrap.controller.dispatcher import Dispatcher
 from mpibootstrap.controller.reconcile import Reconciler
@@ -71,8 +72,8 @@ class ControllerProcess:
 
     def run(self) -> int:
         """Until SIGTERM or SIGINT."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._stop.set())
+        sigterm.handle(self._stop.set)
+        signal.signal(signal.SIGINT, lambda *_: self._stop.set())
         dispatcher, stop = self._dispatcher, self._stop
         self._expose()
         log.info("mpibootstrap %s, watching %s", VERSION, self._options.watch_namespace or "all namespaces")

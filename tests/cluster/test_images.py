@@ -145,6 +145,15 @@ def test_launcher_hides_loader_settings_and_changes_nothing_else(cluster: Cluste
     assert seen["env"].items() >= ({f"MPIBOOTSTRAP_SAVED_{k}": v for k, v in hidden.items()} | kept).items()
 
 
+def test_a_sigterm_while_python_starts_is_not_lost(cluster: Cluster) -> None:
+    script = (
+        f"(until [ /proc/1/exe -ef {PYTHON} ]; do :; done; kill -TERM 1) & "
+        "exec mpibootstrap agent --await-name none.none.svc 20"
+    )
+    output = output_of(cluster, pod(cluster.image("wrapper"), command=["sh", "-c", script]), exit_code=143)
+    assert "did not resolve" not in output
+
+
 @pytest.mark.parametrize("name", ["openmpi5", "oldglibc", "musl"])
 def test_hook_hands_a_hidden_entrypoint_to_the_agent(cluster: Cluster, reporter: str, name: str) -> None:
     entrypoint = ["/bin/greet" if name == "musl" else "/bin/bash", "", "two words", "long" * 5000]

@@ -60,8 +60,10 @@ def test_a_stalled_attempt_of_every_node_runs_again(cluster):
     assert cluster.cli("logs", "job", "--pod", "1").stdout == "1 in 0\n1 in 1\n"
 
 
-def test_the_last_attempts_log_outlasts_the_container_that_waited_for_another(cluster):
-    flags = ["--name", "job", "-N2", "--restart-mode", "InPlace", "--site", "none"]
+# The second container is stopped while it waits for the controller, or while it still runs the setup.
+@pytest.mark.parametrize("setup", [[], ["--setup", "mkdir /run/mpibootstrap/once 2>/dev/null || sleep 3600"]])
+def test_the_last_attempts_log_outlasts_the_container_that_waited_for_another(cluster, setup):
+    flags = ["--name", "job", "-N2", "--restart-mode", "InPlace", "--site", "none", *setup]
     line = ["sh", "-c", "mpirun hostname | sort; exit 5"]
     assert cluster.cli("run", *flags, "--image", cluster.image("openmpi4"), "--", *line).returncode == 5
     cluster.until(lambda: cluster.get("pod", "job-0")["status"]["phase"] == "Failed", "the launcher to stop")

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import signal
 import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.agent.filestore.blob_store import BlobStore
 from mpibootstrap.agent.filestore.handlers import RequestHandler, refuse
@@ -28,8 +28,8 @@ _USER_SILENCE_SECONDS = 3600
 def serve(folder: str, flags: Sequence[str], path: str = SOCKET, access: store.Access | None = None) -> int:
     """Until the user releases it."""
     access = access or store.Access("", [])
-    # Not 0, which says that the outputs were fetched.
-    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    # It does not exit with 0, which says that the outputs were fetched.
+    sigterm.handle()
     try:
         blobs = BlobStore(folder, "--durable" in flags, "--refill" in flags)
         handler, fault = RequestHandler(blobs), ""

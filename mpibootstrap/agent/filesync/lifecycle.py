@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.agent.filesync import ssh_hooks
 from mpibootstrap.agent.filesync.working_copy import WorkingCopy
@@ -62,11 +63,10 @@ def run_with_files(job: Settings, access: str, work: Callable[[], tuple[int, Rep
 
 
 def _arrive(job: Settings, access: str, name: str) -> WorkingCopy:
-    def stop(number: int, _: object) -> None:
-        raise AgentError(f"{name} was told to stop", reasons.TERMINATED, job.index, 128 + number)
+    def stop() -> None:
+        raise AgentError(f"{name} was told to stop", reasons.TERMINATED, job.index, 128 + signal.SIGTERM)
 
-    # The first process of a container gets only the signals that it handles.
-    signal.signal(signal.SIGTERM, stop)
+    sigterm.handle(stop)
     members = job.min_nodes or len(hostlist.expand(job.hosts))
     copy = WorkingCopy.create(ssh_hooks.state_file(job.run_dir), access, job.index, job.attempt, members)
     try:

@@ -9,6 +9,7 @@ import re
 import socket
 import struct
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.container import pod, runfolder
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.deadline import Deadline
@@ -45,6 +46,7 @@ def _resolves(name: str) -> bool:
 
 def run(service: str, seconds: int) -> int:
     """service is NAME.NAMESPACE.svc."""
+    sigterm.handle()
     resolv_conf = runfolder.read("/etc/resolv.conf")
     full = pod.service_domain(service, resolv_conf, runfolder.read("/etc/hosts"))
     server = re.search(r"^nameserver\s+(\S+)", resolv_conf, re.M)

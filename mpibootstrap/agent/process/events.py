@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.container import runfolder
 from mpibootstrap.deadline import Deadline
 from mpibootstrap.protocol import control
@@ -93,8 +94,9 @@ class Events:
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in (signal.SIGTERM, signal.SIGCHLD, *FORWARDED):
+        for number in (signal.SIGCHLD, *FORWARDED):
             signal.signal(number, lambda *_: None)
+        sigterm.handle(lambda: None)
         threading.Thread(target=self._read_signals, args=(reader,), daemon=True).start()
 
     def put(self, event: Event) -> None:

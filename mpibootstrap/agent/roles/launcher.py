@@ -68,9 +68,6 @@ def _await_record(host: Host) -> None:
             return host.begin_attempt(int(attempt))
         event = host.events.next(host.events.after(min(1, 0.02 + began.waited / 50)))
         if event in (Signal(signal.SIGTERM), Signal(signal.SIGINT)):
-            if last_output := tail.take():
-                # No attempt follows, and the kubelet drops the last one's log as soon as this container ends.
-                host.inspector.log.write(1, last_output)
             stopped = host.termination(0)
             raise AgentError(stopped.message, stopped.reason, 0, 128 + signal.SIGTERM)
     return None

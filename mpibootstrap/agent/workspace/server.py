@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from mpibootstrap import sigterm
 from mpibootstrap.agent.workspace import owners, probes, space
 from mpibootstrap.agent.workspace.sync import Sync
 from mpibootstrap.protocol import workspace
@@ -18,7 +19,7 @@ from mpibootstrap.protocol.file_transfer import Message, ProtocolError, StoreErr
 
 def idle() -> int:
     """The transfer pod's own process. Clients exec beside it, and the controller removes the pod."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    sigterm.handle(sys.exit)
     while True:
         signal.pause()
 
