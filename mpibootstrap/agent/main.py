@@ -14,7 +14,6 @@ from mpibootstrap.agent.control.local_server import LocalServer
 from mpibootstrap.agent.errors import AgentError, log
 from mpibootstrap.agent.inspection.inspector import Inspector
 from mpibootstrap.agent.output.pod_log import PodLog
-from mpibootstrap.agent.output.saved_tail import SavedTail
 from mpibootstrap.agent.process import binaries, executables
 from mpibootstrap.agent.process.events import Events
 from mpibootstrap.agent.roles.host import Host
@@ -29,7 +28,7 @@ def run(argv: Sequence[str], hooked: bool = False) -> int:
     given = environment.original()
     if binaries.BUNDLED:
         os.environ["OPENSSL_CONF"] = "/dev/null"
-    report_file, job, inspector = layout.REPORT_FILE, None, None
+    report_file, inspector = layout.REPORT_FILE, None
     try:
         with contextlib.ExitStack() as stack:
             job = _find_job(given, stack)
@@ -47,9 +46,8 @@ def run(argv: Sequence[str], hooked: bool = False) -> int:
                 code, result = work()
     except AgentError as failure:
         code, result = failure.code, failure.report
-        if job and inspector and not inspector.log.tail and result.reason == reasons.TERMINATED:
-            # No attempt follows in this pod, and the kubelet drops the last one's log as this container ends.
-            inspector.log.write(1, SavedTail(runfolder.RunFolder(job.run_dir).log_tail).take())
+        if inspector and result.reason == reasons.TERMINATED:
+            inspector.repeat_last_attempt()
     except OSError as error:
         code, result = 1, Report(reasons.AGENT_ERROR, f"the agent cannot go on: {error}")
     except BaseException:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import held, world
+from tests.support import claims, held, world
 
 pytestmark = pytest.mark.usefixtures("controller", "namespace")
 
@@ -42,9 +42,19 @@ def test_run_shows_every_attempt_and_repeated_failure_gets_new_pods(cluster):
     seen = [re.findall(r"\d", each) for each in done.stdout.splitlines()]
     assert (done.returncode, seen) == (7, [["0"], ["0", "1"], ["2"], ["2", "3"]]), done.stderr
     assert "missing" not in done.stderr
+    assert cluster.cli("logs", "job", "--rank", "1").stdout == "/tmp/ran.2 /tmp/ran.3\n"
     assert cluster.cli("logs", "job").stdout == "/tmp/ran.2 /tmp/ran.3\n"
     cluster.until(lambda: cluster.get("pjob", "job")["status"]["ready"] == "0/2", "the pods to stop")
     assert cluster.cli("logs", "job").stdout == "/tmp/ran.2 /tmp/ran.3\n"
+
+
+def test_a_job_that_succeeded_at_its_second_attempt_has_its_ranks_lines_and_no_failure(cluster):
+    line = "mpirun sh -c 'echo $(hostname) in $MPIBOOTSTRAP_ATTEMPT'; [ $MPIBOOTSTRAP_ATTEMPT = 1 ]"
+    flags = ["--name", "job", "-N2", "--restart-mode", "InPlace", "--max-restarts", "1", "--site", "none"]
+    cluster.cli("run", *flags, "--image", cluster.image("openmpi4"), "--", "sh", "-c", line, check=True)
+    for flag in ("--rank", "--pod"):
+        assert cluster.cli("logs", "job", flag, "1").stdout == "job-1 in 1\n"
+    assert "Job job has ended: Completed." in cluster.cli("top", "job").stderr
 
 
 def test_a_stalled_attempt_of_every_node_runs_again(cluster):
@@ -62,8 +72,10 @@ def test_a_stalled_attempt_of_every_node_runs_again(cluster):
 
 # The second container is stopped while it waits for the controller, or while it still runs the setup.
 @pytest.mark.parametrize("setup", [[], ["--setup", "mkdir /run/mpibootstrap/once 2>/dev/null || sleep 3600"]])
-def test_the_last_attempts_log_outlasts_the_container_that_waited_for_another(cluster, setup):
+def test_the_last_attempts_log_outlasts_the_next_container(cluster, new_claim, tmp_path, setup):
+    new_claim("team", claims.WORKSPACE)
     flags = ["--name", "job", "-N2", "--restart-mode", "InPlace", "--site", "none", *setup]
+    flags += ["--upload", str(tmp_path)]
     line = ["sh", "-c", "mpirun hostname | sort; exit 5"]
     assert cluster.cli("run", *flags, "--image", cluster.image("openmpi4"), "--", *line).returncode == 5
     cluster.until(lambda: cluster.get("pod", "job-0")["status"]["phase"] == "Failed", "the launcher to stop")
@@ -73,3 +85,6 @@ def test_the_last_attempts_log_outlasts_the_container_that_waited_for_another(cl
     for flags in ([], ["--follow"]):
         shown = cluster.cli("logs", "job", *flags)
         assert shown.stdout == "job-0\njob-1\n" and "missing" not in shown.stderr
+    assert cluster.cli("logs", "job", "--tag-output").stdout == "[0] job-0\n[1] job-1\n"
+    claims.run_in(cluster, tmp_path, "workspace", "fetch", ".")
+    assert [each.read_text() for each in (tmp_path / ".mpibootstrap-logs").iterdir()] == ["job-0\njob-1\n"]

@@ -52,7 +52,8 @@ class RunFolder:
         self.refusals = f"{self.private}/refusals"
         # Held by the pod's agent. It gains a byte whenever the kubelet has started the container again.
         self.lock = f"{path}/lock"
-        self.log_tail = f"{path}/log-tail"
+        # What a launcher that restarts in place keeps of its last attempt.
+        self.log_tail, self.last_summary = f"{path}/log-tail", f"{path}/last-summary"
         self._state = f"{self.private}/state.json"
 
     def save(self, state: JobState) -> None:

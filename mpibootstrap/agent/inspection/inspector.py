@@ -11,13 +11,15 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mpibootstrap.agent.container import runfolder
 from mpibootstrap.agent.errors import log
 from mpibootstrap.agent.inspection.questions import Questions
 from mpibootstrap.agent.output.backlog import Backlog
 from mpibootstrap.agent.output.pod_log import PodLog
 from mpibootstrap.agent.output.rank_streams import RankStreams
+from mpibootstrap.agent.output.saved_tail import SavedTail
 from mpibootstrap.agent.remote_exec.framed_process import Channel
-from mpibootstrap.protocol import frames, hostlist
+from mpibootstrap.protocol import frames, hostlist, summary
 from mpibootstrap.protocol.settings import Settings
 from mpibootstrap.protocol.summary import Summary
 
@@ -35,10 +37,21 @@ class Inspector:
         self.questions = Questions(settings.index, self._answer)
         # The process of the job's command, in a pod that runs it.
         self.command: int | None = None
+        self._folder = runfolder.RunFolder(settings.run_dir)
+        self._repeated: Summary | None = None
 
     def begin_attempt(self, attempt: int) -> None:
         self.command, self.streams.labels, self.streams.ranks = None, Backlog(), {}
         self.log.begin_attempt(attempt)
+
+    def repeat_last_attempt(self) -> None:
+        """In a container that is stopped as it waits to restart in place.
+
+        Once it ends, the kubelet drops the log and the termination message of the one before.
+        """
+        if not self.log.tail and (output := SavedTail(self._folder.log_tail).take()):
+            self.log.repeat(output)
+            self._repeated = summary.decode(runfolder.read(self._folder.last_summary))
 
     def ranks(self) -> list["Rank"]:
         # Like the other late imports here, it would slow down every start.
@@ -80,7 +93,12 @@ class Inspector:
                 pass
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         cpu = round(1000 * (used.ru_utime + used.ru_stime))
-        return Summary(cpu, used.ru_maxrss << 10, *self.log.backlog.end, self.streams.summary())
+        ranks = self._repeated.ranks if self._repeated else self.streams.summary()
+        found = Summary(cpu, used.ru_maxrss << 10, *self.log.backlog.end, ranks)
+        if self.log.tail:
+            with contextlib.suppress(OSError):
+                runfolder.write(self._folder.last_summary, summary.encode(found, summary.MAX_BYTES), 0o600)
+        return found
 
     def serve(self, connection: socket.socket, streams: list[int], _: str) -> None:
         """A client's one request."""

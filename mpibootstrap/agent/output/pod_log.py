@@ -60,6 +60,11 @@ class PodLog:
         if self._copy_path and (problem := self._keep(data)):
             self.write(2, f"mpibootstrap: {problem}\n".encode())
 
+    def repeat(self, data: bytes) -> None:
+        """An earlier container's output, which the file has already. Nothing more goes there."""
+        self._copy_path = ""
+        self.write(1, data)
+
     def begin_attempt(self, attempt: int) -> None:
         with self._lock:
             if self._copy >= 0:

@@ -26,7 +26,7 @@ from mpibootstrap.protocol import labels, summary
 
 # A stream from a lost node just falls silent. Opening it again costs little and repeats nothing.
 IDLE_SECONDS = 30
-# Workers end a moment after their launcher.
+# Workers end a moment after their launcher, or about 10 s later if they waited for a restart in place.
 _WORKERS_SECONDS = 10
 _QUIET_SECONDS = 5
 
@@ -105,9 +105,10 @@ def lines_in_all(pod: Json) -> int | None:
 def last_labels(api: Api, job: Job, pod: Json) -> Iterator[Labels]:
     """For a pod that has ended: those that fitted into the termination messages."""
     pods, attempt = [pod], pod["metadata"]["labels"].get(names.ATTEMPT_LABEL)
-    for _ in () if job.spec.on_every_node or job.spec.reuses_pods else Deadline(_WORKERS_SECONDS).polls(0.3):
+    alone = job.spec.on_every_node or (job.spec.reuses_pods and not job.status.finished)
+    for _ in () if alone else Deadline(_WORKERS_SECONDS * (1 + job.spec.reuses_pods)).polls(0.3):
         pods = [
-            each
+            podstatus.runs(each)[-1]
             for each in owned_pods(api, job)
             if each["metadata"]["labels"][names.ATTEMPT_LABEL] == attempt
         ]

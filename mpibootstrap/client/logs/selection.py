@@ -141,7 +141,8 @@ def by_rank(events: Iterable[Event], wanted: Selection) -> Iterator[Event]:
             yield event
     if wanted.rank is not None and wanted.rank not in seen:
         others = indexes.text(each for each in seen if each is not None)
-        why = f"it has lines of rank {others}" if others else "it has no line as a rank wrote it"
+        none = "no rank has written a line, or mpirun or a filter has changed them all"
+        why = f"it has lines of rank {others}" if others else none
         yield Notice(f"the log has no line of rank {wanted.rank}: {why}")
     elif wanted.rank is not None and (missed := ranks.missed(wanted.rank)):
         yield Notice(
