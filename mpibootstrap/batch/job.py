@@ -62,6 +62,12 @@ def object_name(name: str, job_id: int, spare: int = 0) -> str:
     return f"{stem[: MAX_NAME_LENGTH - len(str(job_id)) - 1 - spare].rstrip('-')}-{job_id}"
 
 
+def id_in(name: str) -> str:
+    """The ID in an object_name. Any other job has its name for an ID."""
+    end = name.rpartition("-")[2]
+    return end if end.isdecimal() and int(end) in IDS else name
+
+
 def outline(
     request: Request,
     submission: Submission,

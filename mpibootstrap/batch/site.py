@@ -8,6 +8,8 @@ from mpibootstrap.batch.request import IGNORED, REFUSED, Request
 from mpibootstrap.model.spec import Json
 
 DEFAULT_GPU = "nvidia.com/gpu"
+# Where no site file names any. Programs that ask Slurm expect at least one.
+DEFAULT_PARTITION = "default"
 
 
 class Node(NamedTuple):
@@ -58,7 +60,7 @@ def choose(request: Request, site: Site | None) -> Partition:
     wanted = [name for name in request.get("partition", "").split(",") if name]
     if site is None or not site.partitions:
         request.judge("partition", IGNORED, "no site file says what it stands for")
-        return Partition(name="".join(wanted[:1]))
+        return Partition(name=wanted[0] if wanted else DEFAULT_PARTITION)
     known = [name for name in wanted if name in site.partitions]
     if wanted and not known:
         why = f"the site file has only {', '.join(site.partitions)}. Choose one with --partition"

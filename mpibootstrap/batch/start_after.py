@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mpibootstrap.model import times
 
-_STATES = {
+STATES = {
     "after": "Started",
     "afterok": "Succeeded",
     "afternotok": "Failed",
@@ -31,13 +31,13 @@ def dependency(text: str) -> Wanted:
     jobs, items = [], re.split("[,?]", text)
     for item in (each for each in items if each != "singleton"):
         kind, *names = ["afterany", item] if re.fullmatch(r"\d+(_\d+)?", item) else item.split(":")
-        if kind not in _STATES:
-            raise ValueError(f"the kinds are {', '.join(_STATES)} and singleton, as in afterok:ID")
+        if kind not in STATES:
+            raise ValueError(f"the kinds are {', '.join(STATES)} and singleton, as in afterok:ID")
         if not names or not all(
             re.fullmatch(r"[A-Za-z0-9][-.A-Za-z0-9]*(_(\d+|\*))?", name) for name in names
         ):
             raise ValueError(f"give each job's ID or name, as in {kind}:ID:ID. +MINUTES is not supported")
-        jobs += [(name.removesuffix("_*"), _STATES[kind]) for name in names]
+        jobs += [(name.removesuffix("_*"), STATES[kind]) for name in names]
     if "?" in text and "singleton" in items:
         raise ValueError("singleton cannot go with ?")
     return Wanted(jobs, "?" in text, "singleton" in items)

@@ -54,7 +54,7 @@ def is_allocation(job: Job) -> bool:
 def require_live(job: Job) -> None:
     what = f"{'Allocation' if is_allocation(job) else 'Job'} {job.name}"
     if job.status.finished:
-        why = job.status.failure.message if job.status.failure else job.status.message
+        why = (job.status.final_failure or job.status).message
         advice = "Delete it, and make another" if is_allocation(job) else f"See: mpibootstrap logs {job.name}"
         raise InvalidJob(f"{what} has ended: {why.rstrip('.')}. {advice}.")
     if job.status.phase == "Suspended":

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mpibootstrap.batch.site import DEFAULT_GPU, GpuType, Node, Partition, Site
+from mpibootstrap.batch.site import DEFAULT_GPU, DEFAULT_PARTITION, GpuType, Node, Partition, Site
 from mpibootstrap.client.backends.api_errors import explain
 from mpibootstrap.client.backends.base import Backend
 from mpibootstrap.client.install import deployment
@@ -73,10 +73,10 @@ def find(given: str | None, backend: Backend, dry_run: Observer | None = None) -
 
 
 def partitions(site: Site | None) -> tuple[Mapping[str, Partition], str]:
-    """With the default one's name. Programs that ask Slurm expect at least one."""
-    return (
-        (site.partitions, site.default) if site and site.partitions else ({"default": Partition()}, "default")
-    )
+    """With the default one's name."""
+    if site and site.partitions:
+        return site.partitions, site.default
+    return {DEFAULT_PARTITION: Partition()}, DEFAULT_PARTITION
 
 
 def published(api: Api, namespace: str) -> Site | None:

@@ -86,7 +86,7 @@ class Connector(AsyncConnectorBase):
 
 
 def describe(name: str, status: JobStatus) -> str:
-    output = status.failure.output if status.phase == "Failed" and status.failure else ""
+    output = status.final_failure.output if status.final_failure else ""
     return f"ParallelJob {name}: {status.message or status.phase}\n{output}".strip()
 
 

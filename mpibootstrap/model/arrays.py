@@ -40,8 +40,9 @@ class Task(NamedTuple):
         if not owners or LABEL not in meta.get("labels", {}):
             return None
         suspended, held = obj["spec"]["runPolicy"]["suspend"], HELD in meta.get("annotations", {})
-        failure = status.failure if status.phase == "Failed" else None
-        return cls(owners[0], suspended, held, requests.of(meta).cancel, status.exit_code, failure)
+        return cls(
+            owners[0], suspended, held, requests.of(meta).cancel, status.exit_code, status.final_failure
+        )
 
 
 def task_name(array: str, index: int) -> str:

@@ -73,21 +73,23 @@ def advanced(wanted: Dependency, known: str, seen: ObservedJob | None) -> str:
     return known if (known, state) == (STARTED, PENDING) else state
 
 
+def open_ones(after: StartAfter, states: Sequence[str]) -> list[tuple[Dependency, str]]:
+    """Those that hold the job back, each with its state. The status keeps the states of removed ones."""
+    pairs = zip(after.jobs, states if after.jobs else (), strict=True)
+    found = [(each, state) for each, state in pairs if state not in _MEETS[each.state]]
+    return [] if after.any_of and len(found) < len(states) else found
+
+
 def unmet(after: StartAfter, states: Sequence[str]) -> tuple[str, bool]:
     """Why the job may not start, or nothing. With whether that is for good."""
-    open_ones = [
-        (each, state)
-        for each, state in zip(after.jobs, states, strict=True)
-        if state not in _MEETS[each.state]
-    ]
-    if not open_ones or (after.any_of and len(open_ones) < len(states)):
+    if not (awaited := open_ones(after, states)):
         return "", False
-    ended = [(each, state) for each, state in open_ones if state in ENDS]
-    if ended and (not after.any_of or ended == open_ones):
+    ended = [(each, state) for each, state in awaited if state in ENDS]
+    if ended and (not after.any_of or ended == awaited):
         each, state = ended[0]
-        awaited = f"it waits for {_title(each)} to {_VERBS[each.state]}"
-        return f"It can never start: {awaited}, and that {_ENDED_AS[state]}", True
-    (each, state), *others = (pair for pair in open_ones if pair not in ended)
+        wish = f"it waits for {_title(each)} to {_VERBS[each.state]}"
+        return f"It can never start: {wish}, and that {_ENDED_AS[state]}", True
+    (each, state), *others = (pair for pair in awaited if pair not in ended)
     absent = ", which does not exist yet," * (state == ABSENT)
     more = f", {'or' if after.any_of else 'and'} for {len(others)} more" if others else ""
     return f"Waiting for {_title(each)}{absent} to {_VERBS[each.state]}{more}", False

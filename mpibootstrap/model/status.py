@@ -148,6 +148,11 @@ class JobStatus:
     conditions: tuple[Condition, ...] = ()
 
     @property
+    def final_failure(self) -> Failure | None:
+        """failure is the latest attempt's to fail, so a job that succeeded may have one too."""
+        return self.failure if self.phase == "Failed" else None
+
+    @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 

@@ -54,6 +54,7 @@ SQUEUE: Columns = {
     "N": ("NODELIST", "Hosts", "nodelist"),
     "B": ("EXEC_HOST", "BatchHost", "batchhost"),
     "r": ("REASON", "Reason", "reason"),
+    "E": ("DEPENDENCY", "Dependency", "dependency"),
     "R": ("NODELIST(REASON)", "HostsOrReason", "reasonlist"),
     "V": ("SUBMIT_TIME", "Submit", "submittime"),
     "S": ("START_TIME", "StartTime", "starttime"),
@@ -78,7 +79,7 @@ _SACCT = {
 _RECORD = (
     "JobId={JobIDRaw}{array} JobName={JobName}",
     "   UserId={User} Account={Account}",
-    "   JobState={State} Reason={Reason}",
+    "   JobState={State} Reason={Reason} Dependency={Dependency}",
     "   Restarts={Restarts} ExitCode={ExitCode}",
     "   RunTime={Elapsed} TimeLimit={Timelimit}",
     "   StartTime={Start} EndTime={EndTime}",
@@ -112,6 +113,7 @@ def of_batch(job: Batch) -> Fields:
         "WorkDir": job.workdir,
         "StdOut": output,
         "StdErr": error,
+        "Dependency": "(null)",
         **dict.fromkeys(("Command", "Submit"), ""),
     }
 

@@ -37,6 +37,8 @@ def test_a_chain_runs_in_order_with_the_client_gone(cluster, new_claim, sbatch, 
     assert sorted(queue.stdout.splitlines()) == sorted(
         [f"{first} prepare PD 0:00 1 (JobHeldUser)", f"{solve} solve PD 0:00 2 (Dependency)"]
     )
+    awaited = cluster.cli("squeue", "-hp", "default", "-j", f"{first},{solve}", "-o", "%E", check=True)
+    assert sorted(awaited.stdout.split()) == ["(null)", f"afterok:{first}(unfulfilled)"]
     waiting = cluster.cli("squeue", "--start", "-ho", "%j", "--sort=-j", "-n", "solve,prepare", check=True)
     assert waiting.stdout.split() == ["solve", "solve", "prepare"]
 
@@ -67,6 +69,19 @@ def test_a_chain_runs_in_order_with_the_client_gone(cluster, new_claim, sbatch, 
     assert run.returncode == 1 and "DependencyNeverSatisfied" in run.stderr
 
 
+def test_a_job_starts_once_its_dependencies_are_removed(cluster, new_claim, sbatch):
+    new_claim("team", claims.WORKSPACE)
+    first = sbatch("first", "true", "--hold")
+    second = sbatch("second", "true", f"--dependency=afterok:{first}")
+    cluster.cli("scancel", first, check=True)
+    never = f"Reason=DependencyNeverSatisfied Dependency=afterok:{first}(failed)"
+    cluster.until(lambda: never in cluster.cli("scontrol", "show", "job", second).stdout, "the reason")
+    other = cluster.cli("scontrol", "update", f"JobId={second}", f"Dependency=afterany:{first}")
+    assert other.returncode and "can only be removed" in other.stderr
+    cluster.cli("scontrol", "update", f"JobId={second}", "Dependency=", check=True)
+    cluster.cli("wait", second, check=True)
+
+
 def test_copies_are_refused_for_a_chain(cluster, sbatch):
     with pytest.raises(AssertionError, match="would not see what the earlier jobs wrote"):
         sbatch("second", "true", "--dependency=singleton")
@@ -84,6 +99,7 @@ def test_a_job_that_requeues_itself_twice_finishes(cluster, new_claim, sbatch, t
     number = sbatch("long", script, "-N2")
     status = world.await_end(cluster, f"long-{number}")
     assert (status["phase"], status["attempt"], status["restarts"]) == ("Succeeded", 2, 0)
+    assert re.search(r"Attempt: +2\n.*Attempt 1 ended: +Requeued", cluster.cli("status", number).stdout, re.S)
     run_in(cluster, tmp_path, "fetch", number)
     assert (tmp_path / "runs").read_text() == "run 0\nrun 1\nrun 2\n"
 

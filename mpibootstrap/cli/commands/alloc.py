@@ -97,5 +97,5 @@ def await_running(cluster: Backend, job: Job, quiet: bool = False) -> Job:
                 progress.show(f"{job.name}: {job.status.phase}: {job.status.message}".rstrip(": "))
     finally:
         progress.clear()
-    failure = job.status.failure
+    failure = job.status.final_failure
     raise Error(f"{job.name}: Failed: {formats.cause(failure) if failure else job.status.message}")

@@ -73,7 +73,7 @@ def _row(job: Job) -> tuple[str, ...]:
         formats.age(meta["creationTimestamp"]),
         formats.outputs(status) or "-",
         f"{status.message}; warning: {status.warning}"
-        if status.warning and not status.failure
+        if status.warning and not status.final_failure
         else status.message,
     )
 

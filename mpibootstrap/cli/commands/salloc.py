@@ -59,7 +59,7 @@ def in_new_allocation(
         cluster.cancel(job, 0)
         raise
     *_, job = (each for each in cluster.watch(job) if isinstance(each, Job))
-    if (failure := job.status.failure) and failure.reason != reasons.COMMAND_FAILED:
+    if (failure := job.status.final_failure) and failure.reason != reasons.COMMAND_FAILED:
         formats.note(f"{job.name}: {formats.cause(failure)}")
     fetched = file_flags.fetch(cluster, job, folder, release=True, quiet=request.has("quiet"))
     return code or int(not fetched or job.status.phase == "Failed")

@@ -12,11 +12,12 @@ from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.backends.cluster_files import ClusterBackend
 from mpibootstrap.client.backends.watch import JOBS
 from mpibootstrap.errors import InvalidJob
+from mpibootstrap.model.spec import Json
 from mpibootstrap.protocol import indexes, slurm_syntax, slurm_tables
 
 _USAGE = """%(prog)s show (job [ID] | partition | config | hostnames [LIST] | hostlist LIST)
        %(prog)s (hold | release | requeue) ID...
-       %(prog)s update JobId=ID ArrayTaskThrottle=N"""
+       %(prog)s update JobId=ID (ArrayTaskThrottle=N | Dependency=)"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +39,10 @@ def run(args: argparse.Namespace) -> int:
     settings = {key.lower(): value for key, _, value in (word.partition("=") for word in rest)}
     if verb == "update" and settings.keys() == {"jobid", "arraytaskthrottle"}:
         return _throttle(cluster, cluster.get(settings["jobid"]), settings["arraytaskthrottle"])
+    if verb == "update" and settings.keys() == {"jobid", "dependency"}:
+        if settings["dependency"] not in ("", "0"):
+            raise InvalidJob("Dependencies can only be removed, with Dependency=. Submit the job again.")
+        return _remove_dependencies(cluster, cluster.get(settings["jobid"]))
     if verb not in ("hold", "uhold", "release", "requeue") or not rest:
         raise InvalidJob(f"scontrol cannot do that here. Usage: {_USAGE % {'prog': 'scontrol'}}")
     names = (each.rpartition("=")[2] for word in rest for each in word.split(","))
@@ -83,7 +88,16 @@ def _change(cluster: ClusterBackend, job: Job, verb: str) -> Job:
 def _throttle(cluster: ClusterBackend, job: Job, count: str) -> int:
     if not (job.is_array and count.isdecimal()):
         raise InvalidJob("ArrayTaskThrottle takes a whole number, for an array. 0 is no limit.")
-    patch = {"metadata": {"uid": job.uid}, "spec": {"array": {"parallelism": int(count) or None}}}
+    return _patch(cluster, job, {"array": {"parallelism": int(count) or None}})
+
+
+def _remove_dependencies(cluster: ClusterBackend, job: Job) -> int:
+    if job.task:
+        raise InvalidJob(f"Dependencies belong to the whole array. Give JobId={job.task[0]}.")
+    return _patch(cluster, job, {"startAfter": {"jobs": None}}) if job.spec.start_after.jobs else 0
+
+
+def _patch(cluster: ClusterBackend, job: Job, spec: Json) -> int:
     with explained(job.namespace):
-        cluster.api.patch(JOBS, job.namespace, job.name, patch)
+        cluster.api.patch(JOBS, job.namespace, job.name, {"metadata": {"uid": job.uid}, "spec": spec})
     return 0

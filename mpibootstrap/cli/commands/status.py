@@ -93,6 +93,8 @@ def describe(job: Job, pods: Sequence[Json] = (), silence: str = "") -> str:
         "Ready": "" if status.finished else status.ready,
         "Exit code": status.exit_code,
         "Restarts": status.restarts,
+        # A requeue or a resume begins an attempt, and is no restart.
+        "Attempt": status.attempt if status.attempt > status.restarts else None,
         "Waiting since" if waits else "Started": status.start_time,
         "Duration": status.start_time and formats.age(status.start_time, status.completion_time),
         "Silent for": silence,
@@ -110,7 +112,9 @@ def describe(job: Job, pods: Sequence[Json] = (), silence: str = "") -> str:
     if failure:
         rows.append(
             (
-                "First cause:" if failed or job.is_array else f"Attempt {failure.attempt} failed:",
+                "First cause:"
+                if failed or job.is_array
+                else f"Attempt {failure.attempt} {formats.ending(failure)}:",
                 formats.cause(failure),
             )
         )

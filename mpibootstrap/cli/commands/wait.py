@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
             elif (job := event).status.phase == "Running" and args.running:
                 break
         status = job.status
-        why = formats.cause(status.failure) if status.failure and status.phase == "Failed" else status.warning
+        why = formats.cause(status.final_failure) if status.final_failure else status.warning
         formats.note(f"{job.title}: {status.phase}: {why or status.message}".rstrip(": "))
         if status.finished:
             code = code or exit_code(status)

@@ -17,7 +17,7 @@ from mpibootstrap.errors import Error, NotFound
 from mpibootstrap.model import arrays
 from mpibootstrap.model.spec import Json
 from mpibootstrap.model.status import SPEC_NOT_APPLIED, Failure, JobStatus
-from mpibootstrap.protocol import indexes, reasons
+from mpibootstrap.protocol import indexes
 
 _SIGPIPE = 13
 # More than a failure's last lines can hold.
@@ -161,7 +161,7 @@ class ForegroundRun:
             return
         if status.failure and status.failure != self._failure and not job.is_array:
             self._failure = status.failure
-            how = "ended" if status.failure.reason == reasons.REQUEUED else "failed"
+            how = formats.ending(status.failure)
             self._say(f"{job.name}: attempt {status.failure.attempt} {how}: {formats.cause(status.failure)}")
         if (unapplied := status.condition(SPEC_NOT_APPLIED)) and unapplied.message != self._unapplied:
             self._unapplied = unapplied.message

@@ -12,6 +12,7 @@ from typing import Any
 from mpibootstrap.model import times
 from mpibootstrap.model.spec import Json
 from mpibootstrap.model.status import Failure, JobStatus
+from mpibootstrap.protocol import reasons
 from mpibootstrap.protocol.report import printable
 
 # Text to PyYAML, but a number or a boolean to kubectl.
@@ -83,6 +84,11 @@ def cause(failure: Failure) -> str:
     }
     where = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
     return printable(failure.reason + (f" ({where})" if where else "") + f": {failure.message}".rstrip(": "))
+
+
+def ending(failure: Failure) -> str:
+    """The verb for an attempt that had it."""
+    return "ended" if failure.reason == reasons.REQUEUED else "failed"
 
 
 def outputs(status: JobStatus) -> str:

@@ -4,11 +4,13 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 
+from mpibootstrap.batch import start_after
+from mpibootstrap.batch.job import id_in
 from mpibootstrap.client.backends import tasks
 from mpibootstrap.client.backends.base import Job
 from mpibootstrap.client.remote_exec import batch_settings
 from mpibootstrap.errors import InvalidJob
-from mpibootstrap.model import arrays, requests, resources, times
+from mpibootstrap.model import arrays, dependencies, requests, resources, times
 from mpibootstrap.model.status import ArrayStatus
 from mpibootstrap.protocol import indexes, reasons, slurm_syntax, slurm_tables
 from mpibootstrap.protocol.batch import Batch
@@ -28,9 +30,11 @@ _OWN_REASONS = (reasons.DEPENDENCY, reasons.DEPENDENCY_NEVER_SATISFIED, reasons.
 def of(jobs: Sequence[Job], now: float, one_by_one: bool = False) -> Iterator[tuple[Job, Fields]]:
     """jobs: with the tasks that have one. An array's waiting tasks share a row, unless one_by_one."""
     present = {job.task for job in jobs}
+    submitted = {job.name: _submitted(job) for job in jobs if job.is_array}
     for job in jobs:
         if not (job.is_array and job.spec.array):
-            yield job, fields(job, now)
+            # A task's own job is made only when its turn comes.
+            yield job, fields(job, now) | (submitted.get(job.task[0], {}) if job.task else {})
             continue
         known = job.status.array or ArrayStatus(waiting=indexes.text(job.spec.array.indexes))
         absent = {index for index in job.spec.array.indexes if (job.name, index) not in present}
@@ -45,23 +49,24 @@ def of(jobs: Sequence[Job], now: float, one_by_one: bool = False) -> Iterator[tu
             listed = indexes.text(waiting) + f"%{job.spec.array.parallelism}" * bool(
                 job.spec.array.parallelism
             )
-            number = row["ArrayJobId"]
+            number, row["Dependency"] = row["ArrayJobId"], _awaited(job) or "(null)"
             yield job, row | {"JobID": f"{number}_[{listed}]", "JobIDRaw": number, "ArrayTaskId": listed}
 
 
 def fields(job: Job, now: float, why: str = "") -> Fields:
     """why: it waits, where its own status does not tell."""
     status, meta, batch = job.status, job.manifest["metadata"], batch_settings(job)
-    notes, failure = meta.get("annotations", {}), status.failure if status.phase == "Failed" else None
+    notes, failure = meta.get("annotations", {}), status.final_failure
     state = _ENDS.get(failure.reason, "FAILED") if failure else _PHASES.get(status.phase, "PENDING")
     began = status.timeline.scheduled if state != "PENDING" else ""
-    hosts, cpus, limit = [], 0, batch and batch.time_limit
+    hosts, cpus, limit, awaited = [], 0, batch and batch.time_limit, ""
     # Kubeflow's CRDs let an invalid job in.
     with contextlib.suppress(InvalidJob):
         members = [each for each in job.spec.members if each.role.runs_ranks]
         hosts = [each.name for each in members]
         cpus = sum(math.ceil(resources.cpus(each.role) or 1) for each in members)
         limit = limit or job.spec.run_policy.time_limit_seconds
+        awaited = _awaited(job)
     # As Slurm has it, a job that was stopped has no code of its own.
     code = status.exit_code or 1 if state == "FAILED" else 0
     start, end = (times.seconds(each) if each else 0 for each in (began, status.completion_time))
@@ -80,8 +85,24 @@ def fields(job: Job, now: float, why: str = "") -> Fields:
         "Restarts": str(status.attempt),
         "TotalCPU": slurm_syntax.clock(status.cpu_seconds or 0),
         "MaxRSS": f"{status.peak_memory_bytes >> 10}K" if status.peak_memory_bytes else "",
-        "Submit": slurm_tables.local_time(times.seconds(meta["creationTimestamp"])),
+        "Dependency": awaited or "(null)",
+        **_submitted(job),
     }
+
+
+def _submitted(job: Job) -> Fields:
+    return {"Submit": slurm_tables.local_time(times.seconds(job.manifest["metadata"]["creationTimestamp"]))}
+
+
+def _awaited(job: Job) -> str:
+    """The dependencies that are not met, as Slurm writes them."""
+    after, kinds = job.spec.start_after, {state: kind for kind, state in start_after.STATES.items()}
+    states = job.status.dependencies or [dependencies.ABSENT] * len(after.jobs)
+    return ("?" if after.any_of else ",").join(
+        f"{kinds[each.state]}:{id_in(each.job)}{'' if each.task is None else f'_{each.task}'}"
+        f"({'failed' if state in dependencies.ENDS else 'unfulfilled'})"
+        for each, state in dependencies.open_ones(after, states)
+    )
 
 
 def _names(job: Job) -> Fields:

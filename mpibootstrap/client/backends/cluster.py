@@ -198,7 +198,7 @@ class Cluster:
 
     def set_suspended(self, job: Job, suspended: bool, timeout: float | None) -> None:
         if job.status.finished:
-            raise InvalidJob(f"Job {job.name} has {job.status.phase.lower()}, so there is nothing to change.")
+            raise InvalidJob(f"Job {job.name} has ended, so there is nothing to change.")
         _require_job(job)
         patch = {"metadata": {"uid": job.uid}, "spec": {"runPolicy": {"suspend": suspended}}}
         with explained(job.namespace):
@@ -209,7 +209,7 @@ class Cluster:
         for event in self.watch(job, deadline):
             if isinstance(event, Job) and (event.status.observed_generation or 0) >= generation:
                 if event.status.finished:
-                    raise InvalidJob(f"Job {job.name} has {event.status.phase.lower()} meanwhile.")
+                    raise InvalidJob(f"Job {job.name} has ended meanwhile.")
                 if (event.status.phase == "Suspended") == suspended:
                     return self._await_no_pods(event, deadline) if suspended else None
         raise Timeout(f"Job {job.name} has not changed yet. See: mpibootstrap status {job.name}")

@@ -142,7 +142,6 @@ class _Array:
 
     def _unmet(self) -> Callable[[int], tuple[str, bool]]:
         after, whole = self.draft.job.start_after, self.draft.status.dependencies
-        whole = whole if after.jobs else ()
         ends = [
             ArrayStatus(succeeded=text.partition(";")[0], failed=text.partition(";")[2]) if text else None
             for text in self.corresponding

@@ -27,7 +27,7 @@ def holds(draft: Draft) -> bool:
     after, status = draft.job.start_after, draft.status
     if status.timeline.began:
         return False
-    why, never = dependencies.unmet(after, status.dependencies if after.jobs else ())
+    why, never = dependencies.unmet(after, status.dependencies)
     reason = reasons.DEPENDENCY_NEVER_SATISFIED if never else reasons.DEPENDENCY
     # Not under its client's upload, which would look like a loss of files.
     if never and after.fail_if_never and status.store != "Uploading":

@@ -5,7 +5,7 @@ import pytest
 from mpibootstrap import parallel_job
 from mpibootstrap.cli.output import slurm_rows
 from mpibootstrap.client.backends.base import Job
-from mpibootstrap.model import times
+from mpibootstrap.model import arrays, times
 from mpibootstrap.protocol import slurm_tables
 from tests.support.planning import T0
 
@@ -78,3 +78,12 @@ def test_squeue_sorts_durations_by_their_length():
     rows = [row(seconds, phase="Running") for seconds in (725, 90061, 5, 3600)]
     shown = slurm_tables.lines(slurm_tables.ordered(rows, "t,-M"), "%M", header=False)
     assert shown == ["1-01:01:01", "1:00:00", "12:05", "0:05"]
+
+
+def test_a_task_was_submitted_when_its_array_was():
+    array = parallel_job(["x"], image="i", name="a", array="1")
+    array["metadata"] |= {"uid": "u", "creationTimestamp": times.stamp(T0)}
+    task = arrays.held_task(array | {"spec": {**array["spec"], "runPolicy": {}}}, 1)
+    task["metadata"] |= {"uid": "t", "creationTimestamp": times.stamp(T0 + 60)}
+    rows = [each for _, each in slurm_rows.of([Job(task), Job(array)], 0)]
+    assert slurm_tables.lines(rows, "%i %V", False) == [f"a_1 {slurm_tables.local_time(T0)}"]
