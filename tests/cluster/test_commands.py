@@ -156,7 +156,7 @@ def test_suspend_resume_and_follow(cluster):
     assert cluster.cli("resume", "job").stdout == "job resumed\n"
     assert client.wait("job", timeout=150).phase == "Succeeded"
     assert follower.stdout.read().endswith("[job-0] attempt 1\n") and follower.wait(60) == 0
-    with pytest.raises(mpibootstrap.InvalidJob, match="has succeeded"):
+    with pytest.raises(mpibootstrap.InvalidJob, match="has ended"):
         client.suspend("job")
 
 

@@ -94,7 +94,7 @@ def test_one_jobs_key_is_refused_by_another_jobs_pods(cluster, tmp_path):
 
     def log_in(pod):
         options = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oIdentitiesOnly=yes"]
-        target = f"mpibootstrap@{cluster.get('pod', pod)['status']['podIP']}"
+        target = f"mpibootstrap@{world.running_status(cluster, pod)['podIP']}"
         return cluster.run(
             "ssh", "-F/dev/null", *options, "-i", key, "-p2222", target, "hostname", check=False
         )

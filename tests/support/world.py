@@ -98,9 +98,19 @@ def everywhere(nodes, slots=1, name="job"):
     return {f"{name}-{index}": slots for index in range(nodes)}
 
 
+def running_status(cluster, pod):
+    """The kubelet may serve a container's log before it has published the pod's status."""
+
+    def look():
+        status = cluster.get("pod", pod)["status"]
+        return status if status["phase"] == "Running" else None
+
+    return until(look, f"the kubelet to report that {pod} runs")
+
+
 def agent_pid(cluster, pod):
     """On this machine, of the first process in the job's container."""
-    (container,) = cluster.get("pod", pod)["status"]["containerStatuses"]
+    (container,) = running_status(cluster, pod)["containerStatuses"]
     identity = container["containerID"].rpartition("/")[2]
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
