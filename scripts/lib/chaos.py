@@ -33,7 +33,7 @@ FAULTS_PER_JOB = 1.5
 
 
 def drive(api: Api, jobs: list[audit.Job], args: argparse.Namespace) -> collections.Counter:
-    faults, injected = Faults(api, random.Random(args.seed)), collections.Counter()
+    faults, injected = Faults(api, random.Random(args.seed), args.ledger), collections.Counter()
     waiting, next_fault = list(jobs), 0.0
     active: list[tuple[audit.Job, Future]] = []
     with ThreadPoolExecutor(args.parallel) as users:

@@ -9,10 +9,11 @@ import threading
 import time
 from pathlib import Path
 
-from chaos_audit import Fault, Job
+from chaos_audit import Fault, Job, parse
 from chaos_jobs import NAMESPACE, resize
 
 from mpibootstrap.client.install import deployment
+from mpibootstrap.deadline import until
 from mpibootstrap.kinds.registry import KUBEFLOW, PARALLELJOB
 from mpibootstrap.kube.api import Api
 from mpibootstrap.kube.resources import LEASES, PODS, Resource
@@ -49,8 +50,8 @@ def resource_for(job: Job) -> Resource:
 
 
 class Faults:
-    def __init__(self, api: Api, pick: random.Random) -> None:
-        self.api, self.pick = api, pick
+    def __init__(self, api: Api, pick: random.Random, ledger: Path) -> None:
+        self.api, self.pick, self.ledger = api, pick, ledger
         self.repairs: list[threading.Timer] = []
         self.node_down = threading.Event()
 
@@ -66,6 +67,8 @@ class Faults:
             return kind if self.lose_node(f"node{1 + member % 2}", 5 + 55 * seconds, jobs) else None
         if kind == "resize":
             return kind if self.resize(job, 1 + member % 3) else None
+        if kind == "kill-rank":
+            return kind if until(lambda: self.kill_rank(jobs), 10, 0.2) else None
         # An upload that loses its pod fails, which is the client's to report.
         label = job.name + LABEL_SUFFIX * (kind == "delete-store" and job.status.get("store") == "Ready")
         pods = self.api.list(PODS, NAMESPACE, f"{JOB_LABEL}={label}").items
@@ -95,10 +98,6 @@ class Faults:
             return False
         if kind == "kill-container":
             return self.kill(pod)
-        if kind == "kill-rank":
-            return cluster(
-                "exec", "kubectl", "exec", name, "--", "sh", "-c", "kill -9 $(cat /tmp/rank)", check=False
-            )
         node, address = pod["spec"]["nodeName"], pod["status"]["podIP"]
 
         def firewall(verb: str) -> bool:
@@ -109,6 +108,24 @@ class Faults:
 
         self.later(10 + 25 * seconds, lambda: firewall("-D"))
         return firewall("-I")
+
+    def kill_rank(self, jobs: list[Job]) -> bool:
+        """Ranks run for a small part of a job's time, so a pod that is drawn at random seldom has one."""
+        running = [
+            (job, line.host)
+            for job in jobs
+            if job.shape != "elastic" and (self.ledger / job.name).exists()
+            for line in parse((self.ledger / job.name).read_text())
+            if line.what == "tick" and line.time > time.time() - 1
+        ]
+        if not running:
+            return False
+        job, pod = self.pick.choice(running)
+        job.faults.append(Fault(time.time(), "kill-rank", pod))
+        command = ["kubectl", "exec", pod, "--", "sh", "-c", "kill -9 $(cat /tmp/rank)"]
+        if not (killed := cluster("exec", *command, check=False)):
+            job.faults.pop()
+        return killed
 
     def resize(self, job: Job, nodes: int) -> bool:
         before = [job.nodes, *job.sizes][-1]
