@@ -108,11 +108,13 @@ def _first_in_pod(job: Settings) -> bool:
         fcntl.flock(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    if job.reused and not job.index:
+        with open(layout.STARTS_FILE, "ab", buffering=0) as file:
+            file.write(b".")
+            os.fsync(file.fileno())
     if used and job.reused:
         import shutil
 
-        with open(path, "a") as file:
-            file.write(".")
         folder.forget_attempt()
         shutil.rmtree(folder.private, ignore_errors=True)
     elif used:

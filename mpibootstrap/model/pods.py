@@ -212,6 +212,8 @@ def _add_volumes(spec: Json, job: JobSpec, member: Member, attempt: int) -> None
     keys = {"projected": {"sources": sources, "defaultMode": 0o444}}
     _add_volume(spec, "mpibootstrap-keys", keys, layout.KEYS_DIR)
     _add_volume(spec, "mpibootstrap-run", {"emptyDir": {"medium": "Memory"}}, layout.RUN_DIR)
+    if job.reuses_pods and member.index == 0:
+        _add_volume(spec, "mpibootstrap-starts", {"emptyDir": {}}, posixpath.dirname(layout.STARTS_FILE))
     _add_volume(spec, "mpibootstrap-hostfile", {"emptyDir": {}}, posixpath.dirname(layout.HOSTFILE))
     _add_shared_memory(spec)
 

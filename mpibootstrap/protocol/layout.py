@@ -21,6 +21,9 @@ ADDRESSES_FILE = f"{KEYS_DIR}/addresses"
 # It holds the attempt, a space, and the restart count of the container that may run that attempt.
 RECORDED_ANNOTATION = "mpibootstrap.dev/recorded"
 RECORDED_FILE = "recorded"
+# Gains a byte for each container of a launcher that restarts in place. It is on the node's disk, since a
+# reboot empties the run folder.
+STARTS_FILE = "/etc/mpibootstrap/starts/count"
 
 RUN_DIR = "/run/mpibootstrap"
 # In the run folder from the moment the user's command starts. The launcher's startup probe looks for it.

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import claims, held, world
+from tests.support import claims, functions, held, world
 
 pytestmark = pytest.mark.usefixtures("controller", "namespace")
 
@@ -88,3 +88,29 @@ def test_the_last_attempts_log_outlasts_the_next_container(cluster, new_claim, t
     assert cluster.cli("logs", "job", "--tag-output").stdout == "[0] job-0\n[1] job-1\n"
     claims.run_in(cluster, tmp_path, "workspace", "fetch", ".")
     assert [each.read_text() for each in (tmp_path / ".mpibootstrap-logs").iterdir()] == ["job-0\njob-1\n"]
+
+
+@pytest.mark.disruptive
+def test_a_launcher_whose_node_reboots_does_not_run_its_attempt_again(cluster, controller, tmp_path):
+    ledger = tmp_path / "attempts"
+    line = f"echo $MPIBOOTSTRAP_ATTEMPT >>{ledger}; [ $MPIBOOTSTRAP_ATTEMPT = 1 ] || exec sleep 3600"
+    pod, container = functions.pod(tmp_path)
+    pod |= {"nodeName": "node2", "terminationGracePeriodSeconds": 2}
+    template = world.template(cluster.image("busybox"), ["sh", "-c", line], pod, **container)
+    job = held.Job(cluster, world.job(template, nodes=1, runPolicy={"restartMode": "InPlace"}))
+    cluster.until(ledger.exists, "the command to begin")
+
+    def restarted():
+        (main,) = cluster.get("pod", "job-0")["status"]["containerStatuses"]
+        return main["restartCount"] and "running" in main["state"]
+
+    # With no controller, the launcher has only the last attempt's annotation to go by.
+    controller.stop()
+    try:
+        cluster.stop_node("node2")
+        cluster.start_node("node2")
+        cluster.until(restarted, "the kubelet to start the launcher again")
+    finally:
+        controller.start()
+    status = job.phase("Succeeded")
+    assert (ledger.read_text(), status["attempt"], status["failure"]["reason"]) == ("0\n1\n", 1, "NodeLost")

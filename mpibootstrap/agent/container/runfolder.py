@@ -50,7 +50,7 @@ class RunFolder:
         self.exits = f"{self.private}/exits"
         # One line for each thing that a batch script asked for and did not get.
         self.refusals = f"{self.private}/refusals"
-        # Held by the pod's agent. It gains a byte whenever the kubelet has started the container again.
+        # Held by the pod's agent.
         self.lock = f"{path}/lock"
         # What a launcher that restarts in place keeps of its last attempt.
         self.log_tail, self.last_summary = f"{path}/log-tail", f"{path}/last-summary"

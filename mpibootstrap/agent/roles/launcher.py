@@ -58,7 +58,8 @@ def _await_record(host: Host) -> None:
     """A controller that has not recorded this pod would make it again if it were lost, and so run the
     command twice. The deadline is the controller's, and with no controller there is no such file."""
     path, began = f"{host.settings.keys_dir}/{layout.RECORDED_FILE}", host.events.after()
-    restarts, tail = len(runfolder.read(host.folder.lock)), SavedTail(host.folder.log_tail)
+    restarts = os.path.getsize(layout.STARTS_FILE) - 1 if host.settings.reused else 0
+    tail = SavedTail(host.folder.log_tail)
     while os.path.exists(path):
         attempt, _, allowed = runfolder.read(path).partition(" ")
         if allowed.isdecimal() and int(allowed) >= restarts:

@@ -39,6 +39,8 @@ def _relabelled(status: JobStatus, pod: PodState) -> PodState:
     if pod.member == 0 and pod.own_restarts < own:
         # The cache is behind.
         return replace(pod, exit=None, running=False, started=False, blocked=None)
+    if pod.phase == "Succeeded":
+        return pod
     if pod.member == 0 and pod.last_exit and (pod.own_restarts > own or not (pod.running or pod.exit)):
         return replace(pod, exit=pod.last_exit, started=False, blocked=None)
     return pod
@@ -57,7 +59,8 @@ def restart(draft: Draft) -> bool:
     if not (job.reuses_pods and unchanged and status.phase == "Restarting" and failure):
         return False
     pods, disrupted = list(filter(draft.is_current, draft.owned)), failure.reason in reasons.DISRUPTIONS
-    lost = [pod for pod in pods if _is_lost(pod) or (disrupted and pod.name == failure.pod and pod.member)]
+    taken = failure.pod if disrupted else None
+    lost = [pod for pod in pods if _is_lost(pod, status) or (pod.member and pod.name == taken)]
     launcher = next((pod for pod in pods if pod.member == 0 and pod not in lost), None)
     longest = _BACK_OFF_SECONDS + max(map(cleanup.force_delete_delay, pods), default=0)
     if (
@@ -90,6 +93,12 @@ def _next_container(launcher: PodState, status: JobStatus) -> int | None:
     return 1 if launcher.exit and not launcher.own_restarts else None
 
 
-def _is_lost(pod: PodState) -> bool:
-    gone = pod.over or pod.deleted_at is not None or pod.node_silent
-    return gone or (pod.member > 0 and not pod.running)
+def _is_lost(pod: PodState, status: JobStatus) -> bool:
+    if pod.over or pod.deleted_at is not None or pod.node_silent:
+        return True
+    if pod.member > 0:
+        return not pod.running
+    # The agent counts the pod's containers to know which one it is, and only a report proves that it
+    # counted one. A launcher that is one short would take the last attempt for its own.
+    unseen = pod.own_restarts > (status.launcher_restarts or 0) + 1
+    return unseen or bool(pod.exit and not pod.exit.report)
