@@ -97,7 +97,8 @@ def _is_lost(pod: PodState, status: JobStatus) -> bool:
     if pod.over or pod.deleted_at is not None or pod.node_silent:
         return True
     if pod.member > 0:
-        return not pod.running
+        # One that is not reported as running may only have a late kubelet.
+        return bool(pod.exit or pod.init_exit or pod.blocked or pod.never_starts)
     # The agent counts the pod's containers to know which one it is, and only a report proves that it
     # counted one. A launcher that is one short would take the last attempt for its own.
     unseen = pod.own_restarts > (status.launcher_restarts or 0) + 1

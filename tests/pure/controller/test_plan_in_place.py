@@ -1,4 +1,4 @@
-"""Which container of a launcher that restarts in place may run the next attempt."""
+"""Which pods a restart in place keeps, and which container of the launcher may run the next attempt."""
 
 from dataclasses import replace
 
@@ -36,3 +36,10 @@ def test_a_command_that_completed_after_a_container_died_at_its_start_is_not_run
     launcher = replace(ended(live(0), 0, Report("Completed")), last_exit=KILLED, own_restarts=1)
     status = decide(SPEC, status_of(SPEC), [launcher, live(1)]).status
     assert (status.phase, status.attempt) == ("Succeeded", 0)
+
+
+def test_a_worker_that_its_kubelet_has_not_yet_reported_as_running_is_kept():
+    late = live(1, phase="Pending", running=False, started=False)
+    pods = [live(0, started=False, last_exit=REPORTED, own_restarts=1), late]
+    todo = decide(SPEC, decide(SPEC, status_of(SPEC), pods).status, pods)
+    assert (todo.status.attempt, names(todo.deletions.delete)) == (1, [])
