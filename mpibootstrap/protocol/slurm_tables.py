@@ -34,6 +34,7 @@ MIN_JOB_AGE = 300
 SQUEUE_FORMAT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 SQUEUE_LONG_FORMAT = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 SQUEUE_START_FORMAT = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R"
+NO_DEPENDENCY = {"Dependency": "(null)"}
 SQUEUE: Columns = {
     "i": ("JOBID", "JobID", "jobarrayid"),
     "A": ("JOBID", "JobIDRaw", "jobid"),
@@ -113,7 +114,7 @@ def of_batch(job: Batch) -> Fields:
         "WorkDir": job.workdir,
         "StdOut": output,
         "StdErr": error,
-        "Dependency": "(null)",
+        **NO_DEPENDENCY,
         **dict.fromkeys(("Command", "Submit"), ""),
     }
 

@@ -49,7 +49,8 @@ def of(jobs: Sequence[Job], now: float, one_by_one: bool = False) -> Iterator[tu
             listed = indexes.text(waiting) + f"%{job.spec.array.parallelism}" * bool(
                 job.spec.array.parallelism
             )
-            number, row["Dependency"] = row["ArrayJobId"], _awaited(job) or "(null)"
+            number = row["ArrayJobId"]
+            row |= _dependency(job)
             yield job, row | {"JobID": f"{number}_[{listed}]", "JobIDRaw": number, "ArrayTaskId": listed}
 
 
@@ -59,14 +60,14 @@ def fields(job: Job, now: float, why: str = "") -> Fields:
     notes, failure = meta.get("annotations", {}), status.final_failure
     state = _ENDS.get(failure.reason, "FAILED") if failure else _PHASES.get(status.phase, "PENDING")
     began = status.timeline.scheduled if state != "PENDING" else ""
-    hosts, cpus, limit, awaited = [], 0, batch and batch.time_limit, ""
+    hosts, cpus, limit, dependency = [], 0, batch and batch.time_limit, slurm_tables.NO_DEPENDENCY
     # Kubeflow's CRDs let an invalid job in.
     with contextlib.suppress(InvalidJob):
         members = [each for each in job.spec.members if each.role.runs_ranks]
         hosts = [each.name for each in members]
         cpus = sum(math.ceil(resources.cpus(each.role) or 1) for each in members)
         limit = limit or job.spec.run_policy.time_limit_seconds
-        awaited = _awaited(job)
+        dependency = _dependency(job)
     # As Slurm has it, a job that was stopped has no code of its own.
     code = status.exit_code or 1 if state == "FAILED" else 0
     start, end = (times.seconds(each) if each else 0 for each in (began, status.completion_time))
@@ -85,7 +86,7 @@ def fields(job: Job, now: float, why: str = "") -> Fields:
         "Restarts": str(status.attempt),
         "TotalCPU": slurm_syntax.clock(status.cpu_seconds or 0),
         "MaxRSS": f"{status.peak_memory_bytes >> 10}K" if status.peak_memory_bytes else "",
-        "Dependency": awaited or "(null)",
+        **dependency,
         **_submitted(job),
     }
 
@@ -94,15 +95,16 @@ def _submitted(job: Job) -> Fields:
     return {"Submit": slurm_tables.local_time(times.seconds(job.manifest["metadata"]["creationTimestamp"]))}
 
 
-def _awaited(job: Job) -> str:
+def _dependency(job: Job) -> Fields:
     """The dependencies that are not met, as Slurm writes them."""
     after, kinds = job.spec.start_after, {state: kind for kind, state in start_after.STATES.items()}
     states = job.status.dependencies or [dependencies.ABSENT] * len(after.jobs)
-    return ("?" if after.any_of else ",").join(
+    awaited = ("?" if after.any_of else ",").join(
         f"{kinds[each.state]}:{id_in(each.job)}{'' if each.task is None else f'_{each.task}'}"
         f"({'failed' if state in dependencies.ENDS else 'unfulfilled'})"
         for each, state in dependencies.open_ones(after, states)
     )
+    return {"Dependency": awaited} if awaited else slurm_tables.NO_DEPENDENCY
 
 
 def _names(job: Job) -> Fields:

@@ -27,7 +27,7 @@ from mpibootstrap.protocol import labels, summary
 # A stream from a lost node just falls silent. Opening it again costs little and repeats nothing.
 IDLE_SECONDS = 30
 # Workers end a moment after their launcher, or about 10 s later if they waited for a restart in place.
-_WORKERS_SECONDS = 10
+_WORKERS_SECONDS, _REUSED_WORKERS_SECONDS = 10, 20
 _QUIET_SECONDS = 5
 
 
@@ -106,7 +106,8 @@ def last_labels(api: Api, job: Job, pod: Json) -> Iterator[Labels]:
     """For a pod that has ended: those that fitted into the termination messages."""
     pods, attempt = [pod], pod["metadata"]["labels"].get(names.ATTEMPT_LABEL)
     alone = job.spec.on_every_node or (job.spec.reuses_pods and not job.status.finished)
-    for _ in () if alone else Deadline(_WORKERS_SECONDS * (1 + job.spec.reuses_pods)).polls(0.3):
+    seconds = _REUSED_WORKERS_SECONDS if job.spec.reuses_pods else _WORKERS_SECONDS
+    for _ in () if alone else Deadline(seconds).polls(0.3):
         pods = [
             podstatus.runs(each)[-1]
             for each in owned_pods(api, job)
